@@ -1,0 +1,3 @@
+from samovar_cli.main import main
+
+main()

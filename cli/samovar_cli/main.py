@@ -1,0 +1,47 @@
+"""The entry point. Commands import heavy packages when they run, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from samovar_cli import classifiers, classify, evaluate, serve, train
+from samovar_cli.terminal import printable
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(classify.classify)
+app.command()(evaluate.evaluate)
+app.command()(serve.serve)
+app.add_typer(classifiers.app, name="classifiers")
+for command in (train.train, train.test, train.synthetic):
+    app.command(rich_help_panel="Training")(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"samovar {version('samovar')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _samovar(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Classify images from a few examples of each class, and know which answers to trust."""
+
+
+def main() -> None:
+    """Run a command. An error that the user can act on is one line; a bug keeps its traceback."""
+    try:
+        app(prog_name="samovar")
+    except Exception as error:
+        import samovar_client
+        import samovar_model
+
+        if isinstance(error, samovar_model.SamovarError | samovar_client.SamovarError | OSError):
+            sys.exit(f"Error: {printable(str(error))}")
+        raise
