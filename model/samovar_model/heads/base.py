@@ -1,0 +1,56 @@
+"""What every head offers, to training (torch) and serving (NumPy) alike.
+
+Shapes, here and everywhere: N classes, S support images, Q queries, D features, L draws.
+A leading … stands for the episodes of a training step; serving has none.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from array_api_compat import array_namespace
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from samovar_model.gaussian import Array, Gaussian
+
+Floats: TypeAlias = NDArray[np.float32]
+Params: TypeAlias = Mapping[str, Array]
+
+# Given a shape, returns L standard normal draws of it. No shape has a Q axis longer than 1:
+# all queries meet the same L classifiers, so that none depends on the others.
+Noise: TypeAlias = Callable[[tuple[int, ...]], Array]
+
+
+class Task(Protocol):
+    """A head as one support set shapes it. Immutable, and never shaped by a query."""
+
+    def embed(self, features: Array) -> Array:
+        """Map features (…, Q, D) into the space that the classifier weights live in."""
+
+    def infer(self, means: Array, counts: Array) -> Gaussian:
+        """The inference network g: embedded class means (…, N, D) and sizes (…, N) to weights."""
+
+    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
+        """Score embedded queries (…, Q, D) under L draws of the weights: (L, …, Q, N)."""
+
+
+class Head(BaseModel, ABC):
+    """A head's settings and mathematics. Its learned numbers are passed in, never held."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @abstractmethod
+    def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
+        """Untrained parameters. Their names have no dots, which torch would refuse."""
+
+    @abstractmethod
+    def encode_task(self, params: Params, support: Array, members: Array) -> Task:
+        """Shape the head to support features (…, S, D) with one-hot labels (…, S, N)."""
+
+
+def class_means(features: Array, members: Array) -> tuple[Array, Array]:
+    """Each class's mean (…, N, D) and size (…, N), from one-hot labels (…, S, N)."""
+    counts = array_namespace(members).sum(members, axis=-2)
+    return members.mT @ features / counts[..., None], counts
