@@ -1,0 +1,37 @@
+"""Prototypical networks (Snell et al., 2017): the baseline with no doubt about its weights."""
+
+from typing import Literal
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from samovar_model.gaussian import Array, Gaussian
+from samovar_model.heads.base import Floats, Head, Noise, Params, Task
+
+_POINT_LOG_VAR = -20.0
+
+
+class PrototypeHead(Head):
+    kind: Literal["prototypes"] = "prototypes"
+
+    def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return {}
+
+    def encode_task(self, params: Params, support: Array, members: Array) -> Task:
+        return _PrototypeTask()
+
+
+class _PrototypeTask:
+    def embed(self, features: Array) -> Array:
+        return features
+
+    def infer(self, means: Array, counts: Array) -> Gaussian:
+        return Gaussian(means, array_namespace(means).full_like(means[..., :1], _POINT_LOG_VAR))
+
+    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
+        """Minus the squared distance, but for the query's own length, which softmax ignores."""
+        xp = array_namespace(queries)
+        prototypes = weights.mean  # (…, N, D)
+        logits = 2 * queries @ prototypes.mT - xp.sum(prototypes**2, axis=-1)[..., None, :]
+        draws = noise((*logits.shape[:-2], 1, logits.shape[-1]))
+        return logits + xp.zeros_like(draws)  # L equal draws
