@@ -1,15 +1,15 @@
 """Find the images in folders as people really keep them."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from samovar_model.errors import InputError
 
-IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .avif .heic .heif .hif .gif .bmp .tif .tiff"
-    " .pbm .pgm .ppm .pnm".split()
+_IMAGE_SUFFIX = re.compile(
+    r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?)\Z"
 )
 # Where archivers, Windows and file servers keep thumbnails, resource forks and deleted files.
 _SYSTEM_FOLDERS = frozenset(
@@ -23,7 +23,7 @@ def is_clutter(name: str) -> bool:
 
 
 def is_image_name(name: str) -> bool:
-    return not is_clutter(name) and os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES
+    return not is_clutter(name) and _IMAGE_SUFFIX.search(name) is not None
 
 
 def find_images(root: Path) -> Iterator[Path]:
@@ -60,7 +60,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
 
 def _names(folder: Path) -> list[str]:
     try:
-        return sorted(name for name in os.listdir(folder) if not is_clutter(name))
+        return sorted(name for name in os.listdir(folder) if not is_clutter(name))  # noqa: PTH208
     except OSError as error:
         raise InputError(
             f"cannot read the folder {folder}: {error.strerror}", code="unreadable_folder"

@@ -1,0 +1,99 @@
+"""Which files are opened, told by their first bytes, and what each kind costs to decode."""
+
+import io
+import pkgutil
+import re
+from dataclasses import dataclass
+
+from PIL.ImageFile import ImageFile
+
+from samovar_model.errors import ImageError
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    signature: bytes  # a pattern for the start of the file
+    reader: str  # imported on first use
+    bytes_per_pixel: float  # the most that the reader holds while it decodes at full size
+
+    def open(self, data: bytes) -> ImageFile:
+        # Not Image.open, whose process-wide pixel limit is below ours and not ours to change.
+        image: ImageFile = pkgutil.resolve_name(self.reader)(io.BytesIO(data))
+        return image
+
+    def unreadable(self, cause: Exception) -> ImageError:
+        """Say why the reader failed, without its own words: they may quote the file."""
+        if re.search(r"unknown pixel mode|cannot handle|Unsupported BMP", str(cause)):
+            return unsupported(f"this {self.name} file stores its pixels in an unusual way")
+        return ImageError(f"the {self.name} file is truncated or damaged", code="damaged_image")
+
+
+_HEIF_BRANDS = rb"hei[cxms]|hev[cxms]|mif1|msf1"
+_FORMATS = (
+    Format("JPEG", rb"\xff\xd8\xff", "PIL.JpegImagePlugin:JpegImageFile", 12),
+    Format("PNG", rb"\x89PNG", "PIL.PngImagePlugin:PngImageFile", 5),
+    Format("WebP", rb"RIFF.{4}WEBP", "PIL.WebPImagePlugin:WebPImageFile", 16),
+    Format("AVIF", rb".{4}ftyp(.{4}){0,6}avi[fs]", "PIL.AvifImagePlugin:AvifImageFile", 16),
+    Format("HEIC", rb".{4}ftyp(%b)" % _HEIF_BRANDS, "pi_heif:HeifImageFile", 12),
+    Format("GIF", rb"GIF8[79]a", "PIL.GifImagePlugin:GifImageFile", 10),
+    Format("BMP", rb"BM.{13}\0\0\0", "PIL.BmpImagePlugin:BmpImageFile", 5),
+    Format("TIFF", rb"II[*+]\0|MM\0\*", "PIL.TiffImagePlugin:TiffImageFile", 12),
+)
+# What people send by mistake, so that the error can name it.
+_OTHER_FILES = {
+    rb"%PDF": "a PDF document",
+    rb"%!PS": "a PostScript document",
+    rb"PK\x03\x04": "a zip archive or an office document",
+    rb"MM\0\+": "a big-endian BigTIFF image",
+    rb"8BPS": "a Photoshop document",
+    rb"\xff\x0a|\0\0\0\x0cJXL ": "a JPEG XL image",
+    rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ": "a JPEG 2000 image",
+    rb"P[1-7]\s+[#\d]": "a Netpbm image",
+    rb".{128}DICM": "a DICOM image",
+    rb".{4}ftypcrx |FUJIFILMCCD|IIRO|IIU\0": "a camera's raw file",
+    rb".{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ": "a video",
+    rb"\0\x05\x16\x07": "macOS metadata about another file",
+    rb"version https://git-lfs": "a Git LFS pointer (run `git lfs pull`)",
+    rb"(?i)[^\0]*<html": "a web page",
+    rb"[^\0]*<svg": "an SVG drawing",
+    rb"\xff\xfe|\xfe\xff|[^\0-\x08\x0e-\x1a]+\Z": "text",
+}
+
+
+def identify(data: bytes) -> Format:
+    if not data:
+        raise ImageError("the file is empty", code="empty_image")
+    start = data[:1024]
+    for file_format in _FORMATS:
+        if re.match(file_format.signature, start, re.DOTALL):
+            return file_format
+    for signature, kind in _OTHER_FILES.items():
+        if re.match(signature, start, re.DOTALL):
+            raise unsupported(f"the file is {kind}")
+    raise unsupported("the file is not an image of a known format")
+
+
+def unsupported(cause: str) -> ImageError:
+    *others, last = (file_format.name for file_format in _FORMATS)
+    return ImageError(
+        f"{cause}; expected an ordinary {', '.join(others)} or {last} image",
+        code="unsupported_format",
+    )
+
+
+def draft_jpeg(image: ImageFile, data: bytes, min_side: int) -> float:
+    """Have a JPEG decoded at down to an eighth of its size; return the bytes held per pixel."""
+    assert image.fp is not None
+    header = data[: image.fp.tell()]  # ends with the header of the first scan
+    pixels, channels = image.width * image.height, len(image.getbands())
+    # libjpeg cannot scale a lossless JPEG, and would overrun the rows that Pillow gives it.
+    if not re.search(rb"\xff[\xc3\xcb]\0[\x0b\x11\x14]\x08", header):
+        image.draft(None, (min_side, min_side))
+    output = 4 * image.width * image.height / pixels
+    scan_has_every_channel = header[-8 - 2 * channels :].startswith(b"\xff\xda")
+    if scan_has_every_channel and not image.info.get("progressive"):
+        return output
+    # With several scans, every 16-bit coefficient is kept until the last one.
+    samples = [across * down for _, across, down, _ in image.layer]  # type: ignore[attr-defined]
+    return output + 2 * float(sum(samples) / max(samples))

@@ -1,0 +1,373 @@
+"""Every kind of file decodes to the picture of its clean, 8-bit sRGB twin."""
+
+import io
+import itertools
+import struct
+import zlib
+
+import numpy as np
+import pillow_heif
+import pytest
+import tifffile
+from PIL import ExifTags, Image, ImageCms
+
+from samovar_model.images import decode, thumbnail
+
+# The mean error, in 8-bit levels, that each format's compression is allowed.
+TOLERANCE = {"PNG": 0, "BMP": 0, "TIFF": 0, "JPEG": 2, "WEBP": 3, "AVIF": 3, "HEIF": 3, "GIF": 7}
+
+
+def scene(width=96, height=64):
+    """Smooth, from black to white, and different under every flip and turn."""
+    y, x = np.mgrid[0 : 1 : height * 1j, 0 : 1 : width * 1j]
+    return np.rint(255 * np.dstack([x, y, (x + y) ** 2 / 4])).astype(np.uint8)
+
+
+RGB = scene()
+GREY = RGB[..., 2]
+INK = (RGB[..., 0] > 100) & (RGB[..., 1] < 150)
+DRAWING = np.where(INK, 0, 255).astype(np.uint8)
+
+
+def save(image, file_format="PNG", **options):
+    image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
+    file = io.BytesIO()
+    if file_format == "HEIF":
+        pillow_heif.from_pillow(image).save(file, quality=90, **options)
+    else:
+        quality = {"quality": 95} if file_format in ("JPEG", "MPO", "WEBP", "AVIF") else {}
+        image.save(file, file_format, **quality, **options)
+    return file.getvalue()
+
+
+def png(samples, bits=16, key=None):
+    """The PNGs that Pillow cannot write."""
+
+    def chunk(kind, body):
+        checksum = zlib.crc32(kind + body)
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", checksum)
+
+    height, width, channels = np.atleast_3d(samples).shape
+    rows = samples.astype(">u2") if bits == 16 else samples[:, ::2] << 4 | samples[:, 1::2]
+    header = struct.pack(">IIBB3x", width, height, bits, (0, 4, 2, 6)[channels - 1])
+    return b"".join(
+        [
+            b"\x89PNG\r\n\x1a\n",
+            chunk(b"IHDR", header),
+            chunk(b"tRNS", struct.pack(f">{channels}H", *[key] * channels)) if key else b"",
+            chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in rows), 1)),
+            chunk(b"IEND", b""),
+        ]
+    )
+
+
+def tiff(samples, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, samples, **options)
+    return file.getvalue()
+
+
+def error(data, twin):
+    picture = decode(data, min_side=32)
+    assert picture.mode == "RGB"
+    assert picture.size == twin.shape[1::-1]
+    return np.abs(np.asarray(picture, float) - np.atleast_3d(twin)).mean()
+
+
+def orientation(value):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = value
+    return exif.tobytes()
+
+
+# Formats
+
+
+@pytest.mark.parametrize("twin", [RGB, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize("file_format", TOLERANCE)
+def test_formats(file_format, twin):
+    assert error(save(twin, file_format), twin) <= TOLERANCE[file_format]
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("twin", [scene(800, 600), scene(800, 600)[..., 2]], ids=["colour", "grey"])
+def test_a_small_file_is_exactly_what_pillow_reads(file_format, twin):
+    data = save(twin, file_format)
+    assert error(data, np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))) == 0
+
+
+@pytest.mark.parametrize("size", [(1, 1), (10_000, 40), (40, 10_000)])
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG"])
+def test_extreme_shapes(file_format, size):
+    assert error(save(scene(*size), file_format), scene(*size)) <= TOLERANCE[file_format]
+
+
+@pytest.mark.parametrize("file_format", ["MPO", "PNG", "GIF", "WEBP", "AVIF", "TIFF"])
+def test_the_first_frame_or_page_is_used(file_format):
+    data = save(RGB, file_format, save_all=True, append_images=[Image.fromarray(255 - RGB)])
+    assert Image.open(io.BytesIO(data)).n_frames == 2
+    assert error(data, RGB) <= TOLERANCE.get(file_format, 2)
+
+
+@pytest.mark.parametrize(
+    ("file_format", "options"), [("PNG", {}), ("BMP", {}), ("TIFF", {"compression": "group4"})]
+)
+def test_one_bit(file_format, options):
+    assert error(save(~INK, file_format, **options), DRAWING) == 0
+
+
+@pytest.mark.parametrize(
+    ("mode", "file_format"),
+    [("CMYK", "JPEG"), ("CMYK", "TIFF"), ("LAB", "TIFF"), ("P", "TIFF"), ("P", "BMP")],
+)
+def test_colour_modes(mode, file_format):
+    image = Image.fromarray(RGB).convert(mode, palette=Image.Palette.ADAPTIVE)
+    assert error(save(image, file_format), RGB) < (7 if mode == "P" else 2)
+
+
+# Orientation
+
+# How a camera held each way lays out the scene, from the EXIF standard's table.
+STORED = {
+    1: RGB,
+    2: RGB[:, ::-1],
+    3: RGB[::-1, ::-1],
+    4: RGB[::-1],
+    5: RGB.swapaxes(0, 1),
+    6: RGB.swapaxes(0, 1)[::-1],
+    7: RGB.swapaxes(0, 1)[::-1, ::-1],
+    8: RGB.swapaxes(0, 1)[:, ::-1],
+}
+
+
+@pytest.mark.parametrize("value", STORED)
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF"])
+def test_orientations(file_format, value):
+    data = save(STORED[value], file_format, exif=orientation(value))
+    assert error(data, RGB) <= TOLERANCE[file_format]
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_orientation_of_a_16_bit_tiff(compression):
+    tags = [(ExifTags.Base.Orientation, "H", 1, 6, True)]
+    data = tiff(STORED[6] * np.uint16(16), compression=compression, extratags=tags)
+    assert error(data, RGB) < 0.5
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize("exif", [orientation(0), orientation(6)[:17], b"Exif\0\0nonsense"])
+def test_damaged_exif_is_ignored(file_format, exif):
+    assert error(save(RGB, file_format, exif=exif), RGB) <= TOLERANCE[file_format]
+
+
+# Transparency
+
+
+@pytest.mark.parametrize("file_format", ["PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF"])
+def test_a_black_drawing_is_laid_over_white(file_format):
+    drawing = np.dstack([np.zeros_like(RGB), 255 - DRAWING])
+    assert error(save(drawing, file_format), DRAWING) <= TOLERANCE[file_format]
+
+
+def test_partial_opacity():
+    black = np.zeros_like(GREY)
+    palette = Image.fromarray(GREY).convert("P")
+    palette.putpalette(bytes(768))
+    for data in (
+        save(np.dstack([black, GREY])),
+        save(palette, transparency=bytes(range(256))),
+        png(np.dstack([black, GREY * np.uint16(257)])),
+        png(np.dstack([black, black, black, GREY * np.uint16(257)])),
+        tiff(np.dstack([black, black, black, GREY]), extrasamples=["assocalpha"]),
+    ):
+        assert error(data, 255 - GREY) == 0
+
+
+def test_colour_keys():
+    keyed = np.where(INK, 0, 7).astype(np.uint8)
+    for data in (
+        save(keyed, transparency=7),
+        save(np.dstack([keyed] * 3), transparency=(7, 7, 7)),
+        png(keyed, bits=4, key=7),
+        png(keyed, key=7),
+        png(np.dstack([keyed] * 3), key=7),
+    ):
+        assert error(data, DRAWING) == 0
+
+
+# Depth
+
+
+@pytest.mark.parametrize("twin", [RGB, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("exposure", [1, 0.4])
+def test_16_bits_however_many_the_sensor_fills(twin, bits, exposure):
+    twin = np.rint(twin * float(exposure))
+    samples = np.rint(twin / 255 * (2**bits - 1)).astype(np.uint16)
+    assert error(png(samples), twin) == 0
+    for order, compression in itertools.product("<>", [None, "zlib"]):
+        assert error(tiff(samples, byteorder=order, compression=compression), twin) == 0
+
+
+@pytest.mark.parametrize("twin", [RGB // 8, GREY // 8], ids=["colour", "grey"])
+def test_a_dark_picture_widened_to_16_bits_stays_dark(twin):
+    assert error(png(twin * np.uint16(257)), twin) == 0
+
+
+@pytest.mark.parametrize("twin", [RGB, GREY], ids=["colour", "grey"])
+def test_12_bits_with_an_alpha_channel(twin):
+    assert error(png(np.dstack([twin * np.uint16(16), np.full(GREY.shape, 65535)])), twin) < 0.5
+
+
+def test_a_hot_pixel_does_not_darken_the_picture():
+    twin = scene(200, 200)[..., 2]
+    samples = twin * np.uint16(4)
+    samples[5, 5] = 65535
+    assert error(png(samples), twin) < 0.5
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(
+    ("dtype", "black", "white"),
+    [
+        *itertools.product(["<f4", ">f4"], [0], [1, 1.02, 1e-3, 255, 4095]),
+        ("<f4", -3, 3),
+        ("<i2", -1000, 3000),
+        (">i2", -1000, 3000),
+        (">i4", 0, 2_000_000),
+        ("<u4", 0, 2**32 - 1),
+    ],
+)
+def test_signed_wide_and_floating_point_tiffs(dtype, black, white, compression):
+    samples = (black + GREY / 255 * (white - black)).astype(dtype)
+    assert error(tiff(samples, byteorder=dtype[0], compression=compression), GREY) == 0
+
+
+def test_missing_samples_are_black():
+    samples = np.where(INK, np.nan, GREY / 255).astype(np.float32)
+    assert error(tiff(samples), np.where(INK, 0, GREY)) == 0
+
+
+def test_16_bit_tiff_layouts():
+    planes = np.moveaxis(RGB * np.uint16(16), -1, 0)
+    assert error(tiff(planes, photometric="rgb", planarconfig="separate"), RGB) < 0.5
+    assert error(tiff(RGB * np.uint16(16), tile=(16, 16)), RGB) < 0.5
+    assert error(tiff(4095 - GREY * np.uint16(16), photometric="miniswhite"), GREY) < 0.5
+
+
+# Colour profiles
+
+# From linear RGB to XYZ under D50; a column for each primary.
+SRGB = np.array([[0.4361, 0.3851, 0.1431], [0.2225, 0.7169, 0.0606], [0.0139, 0.0971, 0.7141]])
+P3 = np.array([[0.5151, 0.2920, 0.1571], [0.2412, 0.6922, 0.0666], [-0.0011, 0.0419, 0.7841]])
+ADOBE = np.array([[0.6097, 0.2053, 0.1492], [0.3111, 0.6257, 0.0632], [0.0195, 0.0609, 0.7446]])
+D50 = (0.9642, 1, 0.8249)
+
+
+def linear(pixels):
+    value = pixels / 255
+    return np.where(value <= 0.04045, value / 12.92, ((value + 0.055) / 1.055) ** 2.4)
+
+
+def fixed_point(values):
+    return np.rint(np.multiply(values, 65536)).astype(">i4").tobytes()
+
+
+def icc(kind, tags):
+    """A version 2 ICC profile; `kind` is its device class, colour space and connection space."""
+    table, body, start = struct.pack(">I", len(tags)), b"", 132 + 12 * len(tags)
+    for name, content in tags.items():
+        table += name.encode() + struct.pack(">II", start + len(body), len(content))
+        body += content + bytes(-len(content) % 4)
+    header = struct.pack(">I4xI12s12x4s28x", start + len(body), 0x02100000, kind, b"acsp")
+    return (header + fixed_point(D50)).ljust(128, b"\0") + table + body
+
+
+def gamma_curve(gamma):
+    return b"curv" + struct.pack(">4xIH", 1, round(gamma * 256))
+
+
+@pytest.mark.parametrize("primaries", [P3, ADOBE], ids=["Display P3", "Adobe RGB"])
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF"])
+def test_wide_gamut_profiles(file_format, primaries):
+    tags = {f"{c}XYZ": b"XYZ \0\0\0\0" + fixed_point(primaries[:, i]) for i, c in enumerate("rgb")}
+    profile = icc(b"mntrRGB XYZ ", tags | {f"{c}TRC": gamma_curve(2.2) for c in "rgb"})
+    light = linear(RGB) @ np.linalg.solve(primaries, SRGB).T
+    stored = np.rint(255 * light.clip(0, 1) ** (1 / 2.2)).astype(np.uint8)
+
+    managed = error(save(stored, file_format, icc_profile=profile), RGB)
+    assert managed < TOLERANCE[file_format] + 1
+    assert managed < error(save(stored, file_format), RGB) / 2
+
+
+def test_grey_profile():
+    profile = icc(b"mntrGRAYXYZ ", {"kTRC": gamma_curve(1.5)})
+    stored = np.rint(255 * linear(GREY) ** (1 / 1.5)).astype(np.uint8)
+    assert error(save(stored, icc_profile=profile), GREY) < 1
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "TIFF"])
+def test_cmyk_profile(file_format):
+    # A press whose inks are all neutral: lightness falls evenly with the cyan alone.
+    corners = [(255 * (1 - inks[0]), 128, 128) for inks in itertools.product((0, 1), repeat=4)]
+    ramp = bytes(range(256))
+    table = b"mft1" + struct.pack(">4x3Bx", 4, 3, 2) + fixed_point(np.eye(3))
+    table += ramp * 4 + np.uint8(corners).tobytes() + ramp * 3
+    profile = icc(b"prtrCMYKLab ", {"A2B0": table})
+    light = linear(GREY)
+    lightness = np.where(light > 0.008856, 116 * np.cbrt(light) - 16, 903.3 * light)
+    cyan = Image.fromarray(np.rint(255 - 2.55 * lightness).astype(np.uint8))
+    image = Image.merge("CMYK", [cyan, *[Image.new("L", cyan.size)] * 3])
+    assert error(save(image, file_format, icc_profile=profile), GREY) < 2
+
+
+SRGB_PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+
+
+@pytest.mark.parametrize("twin", [RGB, GREY], ids=["colour", "grey"])
+@pytest.mark.parametrize("profile", [SRGB_PROFILE, SRGB_PROFILE[:200]], ids=["sRGB", "damaged"])
+def test_profiles_that_change_nothing(twin, profile):
+    assert error(save(twin, icc_profile=profile), twin) == 0
+
+
+# Reduction
+
+LARGE = scene(1403, 1001)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda: save(LARGE, "JPEG"),
+        lambda: save(LARGE, "JPEG", progressive=True),
+        lambda: save(np.rot90(LARGE), "JPEG", exif=orientation(6)),
+        lambda: save(Image.fromarray(LARGE).convert("CMYK"), "JPEG"),
+        lambda: save(Image.fromarray(LARGE).convert("RGBA"), compress_level=1),
+        lambda: save(Image.fromarray(LARGE).convert("P"), "BMP"),
+        lambda: png(LARGE * np.uint16(4)),
+    ],
+    ids=["JPEG", "progressive", "turned", "CMYK", "alpha", "palette", "10-bit"],
+)
+def test_a_large_image_is_reduced_but_not_below_the_side_asked_for(write):
+    picture = decode(write(), min_side=100)
+    assert 100 <= picture.height <= 250
+    twin = Image.fromarray(LARGE).resize(picture.size)
+    assert np.abs(np.asarray(picture, float) - np.asarray(twin)).mean() < 1.5
+
+
+def test_a_large_lossless_jpeg():
+    side = 1200  # every sample equals its prediction, 128, and takes one bit
+    frame = b"\xff\xc3" + struct.pack(">HBHHB3B", 11, 8, side, side, 1, 1, 0x11, 0)
+    codes = b"\xff\xc4" + struct.pack(">HBB16x", 20, 0, 1)
+    scan = b"\xff\xda" + struct.pack(">H6B", 8, 1, 1, 0, 1, 0, 0) + bytes(side * side // 8)
+    picture = decode(b"\xff\xd8" + frame + codes + scan + b"\xff\xd9", min_side=100)
+    assert picture.getextrema() == ((128, 128),) * 3
+
+
+def test_a_thumbnail_is_upright_and_carries_no_metadata():
+    data = save(STORED[6], "JPEG", exif=orientation(6), comment="private")
+    small = thumbnail(data, 48)
+    assert error(small, np.asarray(Image.fromarray(RGB).resize((48, 32)))) < 4
+    assert b"Exif" not in small
+    assert b"private" not in small
