@@ -31,9 +31,6 @@ def require(outcomes: Iterable[Embedding | InputError], pointer: str) -> list[Em
     embeddings = []
     for index, outcome in enumerate(outcomes):
         if isinstance(outcome, InputError):
-            # A copy, since every request that sent this image holds the same error.
-            raise type(outcome)(
-                str(outcome), code=outcome.code, pointer=pointer.format(index), limit=outcome.limit
-            ) from outcome
+            raise outcome.at(pointer.format(index))
         embeddings.append(outcome)
     return embeddings

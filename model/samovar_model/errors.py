@@ -9,6 +9,8 @@ SamovarError
 └── CancelledError      the caller stopped waiting
 """
 
+from typing import Self
+
 
 class SamovarError(Exception):
     """Carries a stable `code`, a JSON `pointer` to the item at fault, and any `limit` passed."""
@@ -27,6 +29,10 @@ class SamovarError(Exception):
         self.code = code or self.code
         self.pointer = pointer
         self.limit = limit
+
+    def at(self, pointer: str | None) -> Self:
+        """A copy that points at an item, without the traceback and the image that it holds."""
+        return type(self)(str(self), code=self.code, pointer=pointer, limit=self.limit)
 
 
 class InputError(SamovarError):

@@ -54,3 +54,9 @@ def class_means(features: Array, members: Array) -> tuple[Array, Array]:
     """Each class's mean (…, N, D) and size (…, N), from one-hot labels (…, S, N)."""
     counts = array_namespace(members).sum(members, axis=-2)
     return members.mT @ features / counts[..., None], counts
+
+
+def unit(vectors: Array) -> Array:
+    """Scale to length 1 along the last axis. A zero vector stays zero, with a finite gradient."""
+    xp = array_namespace(vectors)
+    return vectors / xp.sqrt(xp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)

@@ -1,0 +1,66 @@
+"""Monte Carlo prediction: average the softmax over draws of the classifier."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samovar_model.gaussian import Gaussian
+from samovar_model.heads.base import Floats, Noise, Task
+
+Doubles = NDArray[np.float64]
+
+_NUMBERS_AT_ONCE = 2**22  # caps the weights drawn at a time, so memory is flat in n_samples
+
+
+@dataclass(frozen=True, eq=False)
+class Predictive:
+    probabilities: Doubles  # (Q, N), mean over the draws
+    std: Doubles  # (Q, N)
+    aleatoric: Doubles  # (Q,), mean entropy of a draw
+
+    @property
+    def total(self) -> Doubles:
+        return entropy(self.probabilities)
+
+    @property
+    def epistemic(self) -> Doubles:
+        """Mutual information of label and weights; only rounding could make it negative."""
+        return np.maximum(self.total - self.aleatoric, 0)
+
+
+def predictive(
+    task: Task, weights: Gaussian, queries: Floats, *, n_samples: int, seed: int
+) -> Predictive:
+    """Predict embedded queries (Q, D). The draws depend on the seed and the support set alone."""
+    rng = np.random.default_rng(seed)
+    first, second = np.zeros((2, len(queries), len(weights.mean)))  # sums of p and p², (Q, N)
+    entropies = np.zeros(len(queries))
+    step = min(256, max(2, _NUMBERS_AT_ONCE // weights.mean.size))
+    for start in range(0, n_samples, step):
+        logits = task.logits(weights, queries, _noise(rng, min(step, n_samples - start)))
+        draws = softmax(logits.astype(np.float64))  # (L, Q, N)
+        first += draws.sum(0)
+        second += np.square(draws).sum(0)
+        entropies += entropy(draws).sum(0)
+    mean = first / n_samples
+    variance = np.maximum(second / n_samples - mean**2, 0)
+    return Predictive(mean, np.sqrt(variance), entropies / n_samples)
+
+
+def _noise(rng: np.random.Generator, n_draws: int) -> Noise:
+    def antithetic(shape: tuple[int, ...]) -> Floats:
+        """Draws in opposite pairs, whose first-order errors cancel."""
+        half = rng.standard_normal(((n_draws + 1) // 2, *shape), np.float32)
+        return np.concatenate([half, -half])[:n_draws]
+
+    return antithetic
+
+
+def softmax(logits: Doubles) -> Doubles:
+    weights = np.exp(logits - logits.max(-1, keepdims=True))
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+
+def entropy(probabilities: Doubles) -> Doubles:
+    return np.asarray(0 - (probabilities * np.log(np.maximum(probabilities, 1e-300))).sum(-1))

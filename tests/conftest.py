@@ -1,0 +1,36 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageColor
+
+from samovar_model import Predictor
+
+pytest_plugins = ["live_server"] if Path(__file__).with_name("live_server.py").exists() else []
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    """A real bundle that tells colours apart, and the fixture of format version 1."""
+    return Path(__file__).parent / "fixtures/bundle-v1"
+
+
+@pytest.fixture
+def tiny_predictor(tiny_model):
+    with Predictor(tiny_model) as predictor:
+        yield predictor
+
+
+@pytest.fixture(scope="session")
+def picture():
+    def draw(colour, seed=0):
+        """A noisy PNG of one colour, given by name or as (r, g, b); each seed gives another."""
+        rgb = ImageColor.getrgb(colour) if isinstance(colour, str) else colour
+        noise = np.random.default_rng([seed, *rgb]).normal(0, 25, (4, 4, 3))
+        pixels = (noise + rgb).clip(0, 255).astype(np.uint8).repeat(8, 0).repeat(8, 1)
+        file = io.BytesIO()
+        Image.fromarray(pixels).save(file, "PNG")
+        return file.getvalue()
+
+    return draw
