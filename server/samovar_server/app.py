@@ -1,0 +1,56 @@
+"""Puts the service together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi_offline import FastAPIOffline
+
+from samovar_server import episodes, openapi, playground_files, problems, status
+from samovar_server.classifiers import routes as classifiers
+from samovar_server.guards import check_caller, check_host
+from samovar_server.logs import RequestLog
+from samovar_server.service import Service
+from samovar_server.settings import Settings, listed
+
+
+def build(settings: Settings) -> FastAPI:
+    service = Service(settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        yield
+        service.close()
+
+    app = FastAPIOffline(
+        title="Samovar",
+        version=version("samovar"),
+        description=openapi.DESCRIPTION,
+        responses=openapi.PROBLEMS,
+        generate_unique_id_function=lambda route: route.name,
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},  # or the page would call swagger.io
+    )
+    app.state.service = service
+    app.include_router(episodes.router, dependencies=[Depends(check_caller)])
+    app.include_router(
+        classifiers.router, dependencies=[Depends(check_caller), Depends(check_host)]
+    )
+    app.include_router(status.router)
+    playground_files.install(app)
+    problems.install(app)
+    openapi.install(app)
+    app.add_middleware(RequestLog, metrics=service.metrics)
+    if origins := listed(settings.cors_origins):
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["Retry-After", "X-Request-ID"],
+        )
+    return app

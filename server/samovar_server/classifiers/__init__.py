@@ -1,0 +1,1 @@
+"""Saved classifiers: named support sets, kept in a database."""

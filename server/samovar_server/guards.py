@@ -1,0 +1,63 @@
+"""Who may call: holders of the key, if there is one, and no web page from elsewhere."""
+
+import hmac
+import re
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from samovar_server.errors import ForbiddenError, UnauthorizedError
+from samovar_server.service import CurrentService
+from samovar_server.settings import listed
+
+_bearer = HTTPBearer(auto_error=False, description="Needed if the service has an `--api-key`.")
+
+# Hosts that nobody can register in public DNS: addresses, bare names such as `localhost` or a
+# Compose service, and the reserved suffixes that Docker, Kubernetes and home networks use.
+_PRIVATE_HOST = re.compile(r"[\d.]+|\[.+\]|[^.]+|.+\.(localhost|local|internal|svc|home\.arpa)")
+
+
+async def check_caller(
+    request: Request,
+    service: CurrentService,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
+) -> None:
+    settings = service.settings
+    if _from_another_origin(request) and (
+        request.headers.get("origin") not in listed(settings.cors_origins)
+    ):
+        raise ForbiddenError(
+            "pages on other origins may not call this service, unless listed in --cors-origins",
+            code="forbidden_origin",
+        )
+    if settings.api_key and not (
+        bearer and hmac.compare_digest(bearer.credentials.encode(), settings.api_key.encode())
+    ):
+        raise UnauthorizedError("send the service's key as `Authorization: Bearer KEY`")
+
+
+async def check_host(request: Request, service: CurrentService) -> None:
+    """Stop DNS rebinding, where a page points its own name at us and so becomes our origin.
+
+    Such a page knows no key. It also comes over plain HTTP, where browsers send no
+    `Sec-Fetch-Site` and let no script forge it; with that header, a TLS proxy vouches for the name.
+    """
+    if service.settings.api_key or "sec-fetch-site" in request.headers:
+        return
+    host = re.sub(r":\d*$", "", request.headers.get("host", "localhost").lower())
+    if not _PRIVATE_HOST.fullmatch(host) and host not in listed(service.settings.allowed_hosts):
+        raise ForbiddenError(
+            f"to reach saved classifiers as {host[:253]!r}, start the service with that name in"
+            " --allowed-hosts, or with an --api-key",
+            code="forbidden_host",
+        )
+
+
+def _from_another_origin(request: Request) -> bool:
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        return site not in ("same-origin", "none")
+    if origin := headers.get("origin"):  # over plain HTTP, browsers send only this
+        return origin.partition("://")[2] != headers.get("host")
+    return False

@@ -1,0 +1,57 @@
+"""What /metrics reports."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from samovar_model import Predictor
+from samovar_server.admission import Admission
+
+_SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
+
+
+class Metrics(Collector):
+    def __init__(self, predictor: Predictor, admission: Admission) -> None:
+        self._predictor = predictor
+        self._admission = admission
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self.requests = Histogram(
+            "samovar_request_seconds",
+            "Time to answer a request.",
+            ["method", "route", "status"],
+            buckets=_SECONDS,
+            registry=self.registry,
+        )
+        self.errors = Counter(
+            "samovar_errors", "Refusals and failures.", ["code"], registry=self.registry
+        )
+        self._stages = Histogram(
+            "samovar_stage_seconds",
+            "Time that a request spends in each stage.",
+            ["stage"],
+            buckets=_SECONDS,
+            registry=self.registry,
+        )
+
+    def stage(self, name: str) -> AbstractContextManager[object]:
+        return self._stages.labels(name).time()
+
+    def collect(self) -> Iterator[Metric]:
+        stats = self._predictor.stats()
+        for name, description, value in (
+            ("requests_admitted", "Requests in progress or waiting.", self._admission.requests),
+            ("images_waiting", "Images queued for the backbone.", stats.waiting),
+        ):
+            yield GaugeMetricFamily(f"samovar_{name}", description, value)
+        for name, description, total in (
+            ("cache_hits", "Images whose features were cached.", stats.cache_hits),
+            ("cache_misses", "Images that had to be embedded.", stats.cache_misses),
+            ("decode_seconds", "Workers' time in decoding.", stats.decode_seconds),
+            ("backbone_seconds", "Workers' time in the backbone.", stats.backbone_seconds),
+        ):
+            yield CounterMetricFamily(f"samovar_{name}", description, total)

@@ -1,0 +1,51 @@
+"""Runs the service as one process, under uvicorn."""
+
+import logging
+import socket
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from samovar_server.app import build
+from samovar_server.errors import StorageError
+from samovar_server.logs import JsonFormatter
+from samovar_server.service import Service
+from samovar_server.settings import Settings
+
+_log = logging.getLogger("samovar")
+
+
+def run(settings: Settings) -> None:
+    """Serve until SIGINT or SIGTERM, then finish the requests in flight."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(handlers=[handler])
+    _log.setLevel(logging.INFO)
+
+    app = build(settings)
+    threadpool_limits(1)  # NumPy's own threads would fight the predictor's for the cores
+    ipv6 = ":" in settings.host
+    # Bound here, so that a taken port is a plain OSError and port 0 can be reported.
+    family = socket.AF_INET6 if ipv6 else socket.AF_INET
+    listener = socket.create_server((settings.host, settings.port), family=family)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    host = f"[{settings.host}]" if ipv6 else settings.host
+    service = app.state.service
+    model = service.predictor.info.model_dump()
+    _log.info("serving on http://%s:%d", host, listener.getsockname()[1], extra={"fields": model})
+    if settings.database:
+        service.threads.submit(_check_database, service)
+    # Idle connections outlast those of common proxies (60 s), which would otherwise meet resets.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75
+    )
+    uvicorn.Server(config).run(sockets=[listener])
+
+
+def _check_database(service: Service) -> None:
+    """Tell the operator now, not at the first request. Episodes work either way."""
+    try:
+        service.shelf.store()
+    except StorageError as error:
+        cause = {"cause": str(error.__cause__)} if error.__cause__ else {}
+        _log.error("saved classifiers are unavailable: %s", error, extra={"fields": cause})

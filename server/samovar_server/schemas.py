@@ -1,0 +1,98 @@
+"""The bodies of requests."""
+
+import binascii
+from typing import Annotated, Any
+
+import pybase64
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from samovar_model.results import Options
+
+_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+
+
+def _decode_image(text: bytes, info: ValidationInfo) -> bytes:
+    if info.mode != "json":
+        return text  # an uploaded file
+    if text[:5].lower() == b"data:":
+        text = text.partition(b",")[2]
+    try:
+        return pybase64.b64decode(text, validate=True)
+    except binascii.Error:  # only other dialects pay for a copy
+        text = text.translate(_FROM_URL_SAFE, delete=b"= \t\r\n")
+    try:
+        return pybase64.b64decode(text, validate=True, padded=False)
+    except binascii.Error:
+        raise ValueError(
+            "expected an image's bytes as base64 or a data URL; URLs and paths are never opened"
+        ) from None
+
+
+def _check_label(label: str) -> str:
+    if not label.strip() or "\0" in label:
+        raise ValueError("expected a label that is not blank and has no NUL character")
+    return label
+
+
+def _wrap_bare_image(query: Any) -> Any:
+    return {"image": query} if isinstance(query, str) else query
+
+
+Image = Annotated[
+    bytes,
+    AfterValidator(_decode_image),
+    WithJsonSchema({"type": "string", "description": "An image file, as base64 or a data URL."}),
+]
+Label = Annotated[
+    str,
+    AfterValidator(_check_label),
+    WithJsonSchema({"type": ["string", "number"], "description": "A number is read as its text."}),
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class Example(Body):
+    label: Label
+    image: Image
+
+
+class Query(Body):
+    image: Image
+    id: str | None = Field(default=None, max_length=4096, description="Comes back in the answer.")
+
+
+class Support(Body):
+    support: list[Example] = Field(min_length=1, fail_fast=True)
+
+
+class Queries(Body):
+    queries: list[
+        Annotated[Query, BeforeValidator(_wrap_bare_image, json_schema_input_type=Query | Image)]
+    ] = Field(fail_fast=True)
+
+
+class PredictRequest(Options, Queries):
+    pass
+
+
+class Episode(PredictRequest, Support):
+    pass
+
+
+class SuggestRequest(Queries):
+    count: int = Field(default=10, ge=1, description="The most images to suggest.")
+
+
+class Relabel(Body):
+    label: Label

@@ -1,0 +1,51 @@
+"""Routes for operators. They never leave the event loop, so they answer under any load."""
+
+from importlib.metadata import version
+from typing import Literal
+
+from fastapi import APIRouter, Depends, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
+
+from samovar_model.results import ModelInfo
+from samovar_server.errors import UnhealthyError
+from samovar_server.guards import check_caller
+from samovar_server.service import CurrentService
+from samovar_server.settings import Limits
+
+router = APIRouter(tags=["Status"])
+
+_FAILURES_WHEN_UNHEALTHY = 3
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class Info(BaseModel):
+    version: str
+    model: ModelInfo
+    limits: Limits
+
+
+@router.get("/health")
+async def health(service: CurrentService) -> Health:
+    """503 while inference keeps failing. Needs no key."""
+    if service.failures >= _FAILURES_WHEN_UNHEALTHY:
+        raise UnhealthyError(f"inference has failed {service.failures} times in a row")
+    return Health()
+
+
+@router.get("/info", dependencies=[Depends(check_caller)])
+async def info(service: CurrentService) -> Info:
+    """The model, the device really in use, and every limit."""
+    return Info(
+        version=version("samovar"), model=service.predictor.info, limits=service.settings.limits
+    )
+
+
+@router.get("/metrics", dependencies=[Depends(check_caller)], response_class=PlainTextResponse)
+async def metrics(service: CurrentService) -> Response:
+    """Prometheus metrics."""
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
