@@ -1,5 +1,6 @@
 """The entry point. Commands import heavy packages when they run, so that `--help` is instant."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -36,6 +37,8 @@ def _samovar(
 
 def main() -> None:
     """Run a command. An error that the user can act on is one line; a bug keeps its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file in its code page
     try:
         app(prog_name="samovar")
     except Exception as error:

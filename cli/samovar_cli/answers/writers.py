@@ -1,0 +1,85 @@
+"""The three formats. Each prints rows as they come, and keeps none."""
+
+import csv
+import json
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from typing import Protocol
+
+from samovar_cli.answers.source import Failure, Prediction, Row, Source
+from samovar_cli.answers.table import TableWriter
+from samovar_cli.terminal import printable
+
+
+class Writer(Protocol):
+    def write(self, rows: list[Row]) -> None: ...
+    def close(self) -> None: ...
+
+
+class JsonWriter:
+    """The service's reply, with a line for each prediction."""
+
+    def __init__(self, source: Source) -> None:
+        heading = source.heading.model_dump(exclude={"predictions"}, exclude_none=True)
+        print(json.dumps(heading).removesuffix("}") + ', "predictions": [', end="")
+        self._separator = ""
+
+    def write(self, rows: list[Row]) -> None:
+        for row in rows:
+            fields = asdict(row) if isinstance(row, Failure) else row.model_dump(exclude_none=True)
+            print(f"{self._separator}\n{json.dumps(fields)}", end="")
+            self._separator = ","
+
+    def close(self) -> None:
+        print("\n]}")
+
+
+class CsvWriter:
+    _COLUMNS = (
+        *("id", "label", "confidence", "std", "candidates", "novelty", "unknown"),
+        *("total", "aleatoric", "epistemic", "nearest", "similarity", "error"),
+    )
+
+    def __init__(self, source: Source) -> None:
+        self._files = source.files
+        self._columns = [*self._COLUMNS, *(f"p:{label}" for label in source.heading.labels)]
+        self._csv = csv.writer(sys.stdout, lineterminator="\n")
+        self._write(self._columns)
+
+    def write(self, rows: list[Row]) -> None:
+        for row in rows:
+            cells = asdict(row) if isinstance(row, Failure) else self._cells(row)
+            self._write(cells.get(column) for column in self._columns)
+
+    def close(self) -> None:
+        pass
+
+    def _cells(self, row: Prediction) -> dict[str, object]:
+        return {
+            **dict(row),
+            **dict(row.uncertainty),
+            **{f"p:{label}": p for label, p in row.probabilities.items()},
+            "std": row.std[row.label],
+            "candidates": "|".join(row.candidates),
+            "nearest": row.nearest.id or self._files[f"/support/{row.nearest.index}"],
+            "similarity": row.nearest.similarity,
+        }
+
+    def _write(self, cells: Iterable[object]) -> None:
+        self._csv.writerow(map(_cell, cells))
+
+
+def _cell(value: object) -> object:
+    """Round a number. Mark text that a spreadsheet would run as a formula with its apostrophe."""
+    if isinstance(value, str):
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return f"{value:.6f}" if isinstance(value, float) else value
+
+
+WRITERS: dict[str, Callable[[Source], Writer]] = {
+    "table": TableWriter,
+    "json": JsonWriter,
+    "csv": CsvWriter,
+}
