@@ -1,0 +1,95 @@
+"""RUN/checkpoint.pt: all that is needed to resume a run, to test it and to export it."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel, ConfigDict
+
+from samovar_model.errors import InputError, ModelError
+from samovar_training.files import write_atomically
+from samovar_training.learner import Learner
+from samovar_training.recipe import Recipe
+from samovar_training.scores import Scores
+
+FORMAT_VERSION = 1
+_FILE = "checkpoint.pt"
+
+
+class Best(BaseModel):
+    """The weights that validated best; with no validation, the latest."""
+
+    step: int
+    scores: Scores | None
+    weights: dict[str, Any]
+
+
+class Checkpoint(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    recipe: Recipe
+    data: str  # the splits' fingerprint
+    input_size: int
+    n_classes: int
+    step: int = 0  # how many are done
+    seconds: float = 0  # spent in them and in validation
+    weights: dict[str, Any] = {}
+    optimizers: list[dict[str, Any]] = []
+    best: Best | None = None
+
+    def best_learner(self) -> Learner:
+        if self.best is None:
+            raise InputError("this run has not reached its first validation yet")
+        learner = Learner(self.recipe, self.input_size, self.n_classes)
+        learner.load_state_dict(self.best.weights)
+        return learner.eval()
+
+    def save(self, run: Path) -> None:
+        with write_atomically(run / _FILE) as file:
+            torch.save({"format_version": FORMAT_VERSION, **self.model_dump()}, file)
+
+    @classmethod
+    def load(cls, run: Path) -> "Checkpoint":
+        path = run / _FILE
+        if not path.is_file():
+            raise InputError(f"{run} is not a training run: it has no {_FILE}")
+        try:
+            record = dict(torch.load(path, map_location="cpu", weights_only=True))
+            if (version := record.pop("format_version")) != FORMAT_VERSION:
+                raise ModelError(
+                    f"{path} has format version {version}, and this release of Samovar reads "
+                    f"version {FORMAT_VERSION}. Upgrade Samovar.",
+                    code="newer_checkpoint",
+                )
+            return cls.model_validate(record)
+        except (
+            pickle.UnpicklingError,
+            EOFError,
+            LookupError,
+            OSError,
+            RuntimeError,
+            ValueError,
+        ) as error:
+            raise ModelError(f"{path} is damaged.", code="damaged_checkpoint") from error
+
+
+def resume(run: Path, recipe: Recipe, data: str) -> Checkpoint | None:
+    """The run's checkpoint, if it has one. Only the number of steps may have changed since."""
+    if not (run / _FILE).exists():
+        if (run / "model").exists():
+            raise InputError(f"{run / 'model'} exists and would be replaced: choose another --out")
+        return None
+    checkpoint = Checkpoint.load(run)
+    saved = checkpoint.recipe
+    changed = [name for name, value in recipe if name != "steps" and value != getattr(saved, name)]
+    if checkpoint.data != data:
+        changed.append("the images")
+    if changed:
+        raise InputError(
+            f"{run} holds a run that differs in {', '.join(changed)}: "
+            "repeat its command to resume it, or choose another --out"
+        )
+    if checkpoint.step > recipe.steps:
+        raise InputError(f"{run} is already at step {checkpoint.step}, past {recipe.steps}")
+    return checkpoint.model_copy(update={"recipe": recipe})

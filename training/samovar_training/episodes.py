@@ -1,0 +1,125 @@
+"""Drawing episodes, on the device that holds the images. E counts the episodes of a batch."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot, pad
+
+from samovar_model.heads.base import Noise
+from samovar_training.data import ImageSet
+from samovar_training.recipe import EpisodeSettings
+
+
+class Randomness:
+    """All the chance in one step. A function of its seeds alone, so no checkpoint need hold it."""
+
+    def __init__(self, device: torch.device, *seeds: int) -> None:
+        self.host = np.random.default_rng(seeds)  # decides shapes, without waiting for a GPU
+        self.device = device
+        self.generator = torch.Generator(device).manual_seed(self.seed())
+
+    def seed(self) -> int:
+        return int(self.host.integers(2**63))
+
+    def uniform(self, *shape: int) -> Tensor:
+        return torch.rand(shape, generator=self.generator, device=self.device)
+
+    def noise(self, n_samples: int) -> Noise:
+        return lambda shape: torch.randn(
+            (n_samples, *shape), generator=self.generator, device=self.device
+        )
+
+    def integers(self, high: int, *shape: int) -> Tensor:
+        return torch.randint(high, shape, generator=self.generator, device=self.device)
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """A batch of episodes of one shape. In each, the S support images precede the Q queries."""
+
+    inputs: Tensor  # pixels (E, S + Q, H, W, 3) or features (E, S + Q, D)
+    members: Tensor  # one-hot labels (E, S + Q, N)
+    n_support: int
+
+    def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Part anything (E, S + Q, …) into the support set's share and the queries'."""
+        return values[:, : self.n_support], values[:, self.n_support :]
+
+    @property
+    def support(self) -> tuple[Tensor, Tensor]:
+        """The support set's inputs and one-hot labels."""
+        return self.split(self.inputs)[0], self.split(self.members)[0]
+
+    def with_inputs(self, inputs: Tensor) -> "Episodes":
+        return replace(self, inputs=inputs)
+
+
+def draw_episodes(
+    images: ImageSet, settings: EpisodeSettings, count: int, random: Randomness
+) -> list[Episodes]:
+    """Draw `count` episodes: in one batch, unless each has a shape of its own."""
+    sizes = [1] * count if settings.varied else [count]
+    return [_draw_batch(images, settings, size, random) for size in sizes]
+
+
+def _draw_batch(
+    images: ImageSet, settings: EpisodeSettings, count: int, random: Randomness
+) -> Episodes:
+    domain = images.domains[random.host.integers(len(images.domains))]
+    n_way = min(settings.n_way, len(domain))
+    if settings.varied:
+        n_way = int(random.host.integers(2, n_way + 1))
+    classes = domain.start + random.uniform(count, len(domain)).topk(n_way).indices  # (E, N)
+    sizes = images.sizes[classes]
+
+    ways = torch.arange(n_way, device=random.device)
+    if settings.varied:
+        shots = torch.as_tensor(
+            _vary_shots(n_way, settings.n_shot, random.host), device=ways.device
+        )
+        support = ways.repeat_interleave(shots.minimum(sizes[0] - settings.n_query))
+    else:
+        support = ways.repeat_interleave(settings.n_shot)
+    if settings.n_pooled_queries:
+        queries = random.integers(n_way, count, settings.n_pooled_queries)
+    else:
+        queries = ways.repeat_interleave(settings.n_query).expand(count, -1)
+    labels = torch.cat([support.expand(count, -1), queries], dim=1)  # (E, S + Q)
+    members = one_hot(labels, n_way)
+
+    # Shuffle each class by sorting random keys, and deal its images out in turn.
+    keys = random.uniform(count, n_way, images.largest)
+    keys.masked_fill_(torch.arange(images.largest, device=ways.device) >= sizes[..., None], -1)
+    depth = min(images.largest, settings.n_shot + settings.most_queries)
+    shuffled = images.starts[classes, None] + keys.topk(depth).indices  # (E, N, depth)
+    turns = (members.cumsum(dim=1) * members).sum(dim=-1) - 1  # (E, S + Q)
+    picks = shuffled.flatten(1).gather(1, labels * depth + turns)
+    return Episodes(images.inputs[picks], members.float(), len(support))
+
+
+def _vary_shots(n_way: int, most: int, rng: np.random.Generator) -> list[int]:
+    """One each, the same number each, or uneven. Small numbers are likelier, as in real use."""
+    shots = [int((most + 1) ** rng.random()) for _ in range(n_way)]
+    return [[1] * n_way, [max(shots[0], min(2, most))] * n_way, shots][rng.integers(3)]
+
+
+def draw_images(images: ImageSet, count: int, random: Randomness) -> tuple[Tensor, Tensor]:
+    """An ordinary batch: images (B, H, W, 3) and their classes (B,)."""
+    picks = random.integers(len(images.inputs), count)
+    return images.inputs[picks], torch.bucketize(picks, images.starts, right=True) - 1
+
+
+def augment(pixels: Tensor, random: Randomness) -> Tensor:
+    """Pad images (…, H, W, 3) by an eighth a side, crop each at random, and mirror half."""
+    flat = pixels.flatten(0, -4)
+    count, side = flat.shape[:2]
+    margin = side // 8
+    padded = pad(flat, (0, 0, margin, margin, margin, margin))
+    rows, columns = random.integers(2 * margin + 1, 2, count, 1) + torch.arange(
+        side, device=pixels.device
+    )  # (B, side) each
+    columns = torch.where(random.uniform(count, 1) < 0.5, columns.flip(1), columns)
+    each = torch.arange(count, device=pixels.device)
+    return padded[each[:, None, None], rows[:, :, None], columns[:, None, :]].view(pixels.shape)

@@ -1,0 +1,76 @@
+"""From a run's best weights to the bundle that serving reads."""
+
+import io
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from samovar_model.bundle import Dinov2, Manifest, OnnxFile, save_bundle
+from samovar_model.novelty import Novelty
+from samovar_training.backbones import Backbone, Conditioning
+from samovar_training.checkpoint import Checkpoint
+from samovar_training.data import ImageSet
+
+
+def export(checkpoint: Checkpoint, images: ImageSet, folder: Path) -> None:
+    """Write the bundle. `images` are the training set."""
+    recipe, learner = checkpoint.recipe, checkpoint.best_learner()
+    params = {name: value.detach().numpy() for name, value in learner.params.items()}
+
+    graph = None
+    backbone: Dinov2 | OnnxFile
+    if isinstance(recipe.backbone, Dinov2):
+        backbone = recipe.backbone
+    else:
+        assert learner.backbone is not None
+        backbone = OnnxFile(task_conditioned=learner.backbone.ten)
+        graph = to_onnx(learner.backbone, recipe.image_size)
+
+    manifest = Manifest(
+        name=recipe.name,
+        license=recipe.license,
+        image_size=recipe.image_size,
+        backbone=backbone,
+        head=recipe.head,
+        novelty=Novelty(),
+        training=checkpoint.model_dump(
+            mode="json", include={"recipe": True, "n_classes": True, "best": {"step", "scores"}}
+        ),
+    )
+    save_bundle(folder, manifest, params, graph)
+
+
+class _BothPasses(nn.Module):
+    """TEN with the inputs that a bundle's graph takes."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, pixels: Tensor, task: Tensor, film: Tensor) -> Tensor:
+        features: Tensor = self.backbone(pixels, Conditioning(task[None], film))
+        return features
+
+
+def to_onnx(backbone: Backbone, image_size: int) -> bytes:
+    inputs = {"pixels": torch.zeros(2, image_size, image_size, 3, dtype=torch.uint8)}
+    module: nn.Module = backbone
+    if backbone.ten:
+        inputs |= {"task": torch.zeros(backbone.n_features), "film": torch.tensor(1.0)}
+        module = _BothPasses(backbone)
+    graph = io.BytesIO()
+    # The tracing exporter is deprecated, but needs only onnx; its successor needs onnxscript too.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            graph,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=["features"],
+            dynamic_axes={"pixels": {0: "batch"}, "features": {0: "batch"}},
+            opset_version=17,
+            dynamo=False,
+        )
+    return graph.getvalue()

@@ -1,0 +1,61 @@
+"""What training minimises, given the features of a batch of episodes."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from samovar_model.heads.base import Noise, class_means
+from samovar_training.episodes import Episodes
+from samovar_training.learner import Learner
+from samovar_training.recipe import ObjectiveSettings
+
+
+class Terms(NamedTuple):
+    """The loss and what explains it, as means over the episodes."""
+
+    loss: Tensor
+    fit: Tensor  # the queries' cross-entropy under the weights that the objective draws
+    kl: Tensor  # per weight
+    log_loss: Tensor  # from here on, all are the prior's: it alone is there at test time
+    accuracy: Tensor
+    prior_variance: Tensor
+    prior_variance_max: Tensor
+
+
+def objective(
+    settings: ObjectiveSettings, learner: Learner, episodes: Episodes, noise: Noise
+) -> Terms:
+    task = learner.encode_task(episodes, learner.params)
+    embedded = task.embed(episodes.inputs)  # (E, S + Q, D)
+    support, queries = episodes.split(embedded)
+    members, truth = episodes.split(episodes.members)
+
+    prior = task.infer(*class_means(support, members))
+    predicted = log_predictive(task.logits(prior, queries, noise))  # (E, Q, N)
+    log_loss = _cross_entropy(predicted, truth)
+
+    if settings.kind == "mc":  # VERSA (Gordon et al., 2019)
+        loss, fit, kl = log_loss, log_loss, torch.zeros_like(log_loss)
+    else:  # SAMOVAR (Iakovleva et al., 2020): the same g, now shown the labelled queries too
+        g = task
+        if settings.kind == "separate":
+            g = learner.encode_task(episodes, learner.posterior_params)
+        posterior = g.infer(*class_means(embedded, episodes.members))
+        fit = _cross_entropy(task.logits(posterior, queries, noise).log_softmax(dim=-1), truth)
+        kl = posterior.kl(prior).mean() / embedded.shape[-1]
+        loss = fit + settings.kl_weight * kl + settings.predictive_weight * log_loss
+
+    accuracy = (predicted.argmax(dim=-1) == truth.argmax(dim=-1)).float().mean()
+    variance = prior.var.detach()
+    return Terms(loss, fit, kl, log_loss, accuracy, variance.mean(), variance.max())
+
+
+def log_predictive(logits: Tensor) -> Tensor:
+    """The log of the softmax's mean over the draws: (L, …, N) to (…, N)."""
+    return logits.log_softmax(dim=-1).logsumexp(dim=0) - math.log(len(logits))
+
+
+def _cross_entropy(log_probabilities: Tensor, truth: Tensor) -> Tensor:
+    return -(log_probabilities * truth).sum(dim=-1).mean()
