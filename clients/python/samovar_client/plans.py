@@ -61,9 +61,9 @@ class Service:
         )
         for nearest in (prediction.nearest for prediction in result.predictions):
             nearest.file = None if nearest.index is None else examples[nearest.index].file
-        files = {example.pointer: example.file for example in examples}
+        files = {example.pointer: example.file or example.pointer for example in examples}
         for warning in result.warnings:
-            warning.files = [files.get(pointer) or pointer for pointer in warning.pointers]
+            warning.files = [files[pointer] for pointer in warning.pointers if pointer in files]
         for label in sorted({label for label, _ in classes} - {e.label for e in examples}):
             message = f"the class {label!r} has no images, so it is left out"
             result.warnings.append(SupportWarning(code="empty_class", message=message, pointers=[]))
