@@ -13,7 +13,7 @@ _IMAGE_SUFFIX = re.compile(
 )
 # Where archivers, Windows and file servers keep thumbnails, resource forks and deleted files.
 _SYSTEM_FOLDERS = frozenset(
-    {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "__pycache__"}
+    {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
 )
 
 
@@ -37,7 +37,7 @@ def class_folders(root: Path) -> dict[str, list[Path]]:
     for name in _names(root):
         if (root / name).is_dir():
             images = _walk(root / name, above=frozenset({root.resolve()}))
-            classes.setdefault(_label(name), []).extend(images)
+            classes.setdefault(as_text(name), []).extend(images)
     if not any(classes.values()):
         raise InputError(
             f"{root} has no class folders with images; expected {root / 'LABEL' / 'IMAGE.jpg'}",
@@ -67,6 +67,6 @@ def _names(folder: Path) -> list[str]:
         ) from error
 
 
-def _label(name: str) -> str:
-    """macOS spells accents decomposed and keyboards composed: both are the same label."""
+def as_text(name: str) -> str:
+    """A name as valid text, with accents composed as keyboards, but not macOS, spell them."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from PIL import Image
+
 from samovar_model.errors import LimitError
 
 MAX_PIXELS = 210_000_000  # the largest phone sensors write 16,320 × 12,240
@@ -12,6 +14,10 @@ _ONE_IMAGE_BYTES = 820_000_000  # admits 50 megapixels in the hungriest format
 _SHARED_BYTES = 400_000_000  # an image that needs more is decoded alone
 _NEGLIGIBLE_BYTES = 16_000_000  # up to here, an image never waits
 _NARROWEST = 32  # a thinner strip costs as much: readers keep tables by row and by column
+
+# glibc keeps freed blocks of up to 32 MB for the thread that used them. With Pillow's 16 MB
+# blocks, every worker would go on holding the largest image it has ever decoded.
+Image.core.set_block_size(2**30)  # type: ignore[attr-defined]
 
 
 class _Budget:
