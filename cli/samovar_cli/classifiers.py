@@ -53,7 +53,7 @@ def add(
     name: Name,
     paths: Annotated[
         list[Path],
-        typer.Argument(metavar="PATH...", help="Folders of class folders; with --label, images."),
+        typer.Argument(metavar="PATH", help="Folders of class folders; with --label, images."),
     ],
     label: Annotated[str | None, typer.Option(help="The class of all these images.")] = None,
     url: Url = _URL,
@@ -125,7 +125,7 @@ def relabel(
 @app.command()
 def remove(
     name: Name,
-    example_ids: Annotated[list[str], typer.Argument(metavar="ID...", help=_IDS)],
+    example_ids: Annotated[list[str], typer.Argument(metavar="ID", help=_IDS)],
     url: Url = _URL,
 ) -> None:
     """Delete examples."""

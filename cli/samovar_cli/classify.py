@@ -19,7 +19,7 @@ def classify(
     output: options.Format = "table",
     model: Annotated[
         str | None,
-        typer.Option(help="default, fast, accurate, or a bundle's folder.", show_default="default"),
+        typer.Option(help="default, fast, accurate, or a bundle's folder."),
     ] = None,
     url: Annotated[
         str | None, typer.Option(help="Ask this running service instead of loading a model.")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 Queries = Annotated[
     list[Path],
     # Not checked here: an unreadable file gets a row of its own.
-    typer.Argument(metavar="QUERY...", readable=False, help="Image files, or folders of them."),
+    typer.Argument(metavar="QUERY", readable=False, help="Image files, or folders of them."),
 ]
 Format = Annotated[Literal["table", "json", "csv"], typer.Option("--format", help="What to print.")]
 NSamples = Annotated[int, typer.Option(help="Monte Carlo draws of the classifier.")]

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import weakref
 
 import httpx
 import pytest
@@ -24,13 +25,14 @@ class Awaited:
 
 
 class Wire(httpx.HTTPTransport):
-    """The real transport, which also notes the size of each body."""
+    """The real transport, which also notes the size of each body and the last request."""
 
     def __init__(self):
         super().__init__()
         self.bodies = []
 
     def handle_request(self, request):
+        self.last = weakref.ref(request)
         if request.content:
             self.bodies.append(len(request.content))
         return super().handle_request(request)

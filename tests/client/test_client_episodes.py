@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import io
 import pickle
 import subprocess
@@ -127,6 +128,15 @@ def test_a_long_list_is_split_and_nobody_can_tell(
         with pytest.raises(ImageError, match=r"10\.png: the file is a PDF") as caught:
             limited.classify(support, queries)
         assert caught.value.pointer == "/queries/10/image"
+
+
+def test_a_request_is_freed_once_it_is_answered(client, wire, support, picture):
+    gc.disable()
+    try:
+        client.classify(support, picture("red"))
+        assert wire.last() is None
+    finally:
+        gc.enable()
 
 
 def test_on_error_takes_the_bad_queries_and_keeps_the_rest(serve, support, picture, write):

@@ -14,7 +14,7 @@ from samovar_model.results import Options
 
 @contextmanager
 def episode(model: str, examples: list[Example], options: Options) -> Iterator[Source]:
-    with Predictor(model) as predictor:
+    with Predictor(model, cache_mb=0) as predictor:  # each file is read once
         batch_size = max(32, 4 * predictor.info.threads)  # files in memory at once
         embeddings = _embed_support(predictor, examples, batch_size)
         classifier = predictor.fit([example.label for example in examples], embeddings)

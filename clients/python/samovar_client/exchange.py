@@ -33,6 +33,8 @@ def exchange(request: httpx.Request, retries: int) -> Plan[httpx.Response]:
         outcome = yield request
         assert outcome is not None
         if isinstance(outcome, httpx.Response):
+            # The spent stream forms a cycle that would hold the upload until Python next collects.
+            outcome.stream = httpx.ByteStream(b"")
             if outcome.is_success:
                 return outcome
             if attempt and request.method == "DELETE" and outcome.status_code == 404:
