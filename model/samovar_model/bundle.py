@@ -4,10 +4,10 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import safetensors.numpy
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from samovar_model.errors import ModelError
 from samovar_model.heads import AnyHead
@@ -27,7 +27,19 @@ class View(Record):
     """A summary of one layer's tokens. An image's features are its views, end to end."""
 
     layer: int = Field(ge=1, le=12)
-    pool: Literal["class", "mean"]
+    pool: Literal[
+        "class",  # the class token
+        "read",  # what the class token's attention gathered
+        "attended",  # the patches, weighted by the last layer's attention
+        "centre",  # the patches, weighted towards the middle of the image
+        "spread",  # each channel's standard deviation over the patches
+    ]
+
+    @model_validator(mode="after")
+    def _is_computed(self) -> Self:
+        if self.layer == 12 and self.pool not in ("class", "read"):
+            raise ValueError("the last layer computes only the class token")
+        return self
 
 
 class Dinov2(Record):

@@ -6,13 +6,13 @@ Shapes: B images, T tokens (the class token, then the patches), D channels.
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from samovar_model.bundle import Dinov2
+from samovar_model.bundle import Dinov2, View
 from samovar_model.graph import Graph
 from samovar_model.runtime import Precision
 
@@ -20,6 +20,7 @@ Matrix = NDArray[np.floating[Any]]
 
 PATCH, HEAD_WIDTH, LAYERS, EPSILON = 14, 64, 12, 1e-6
 PIXEL_MEAN, PIXEL_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+CENTRE_WIDTH, BACKGROUND = 0.2, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,22 @@ class Linear:
 
     def times(self, scale: Matrix) -> "Linear":
         return Linear(self.weight * scale, self.bias * scale)
+
+
+class Layer(NamedTuple):
+    """The names of one transformer block's results, each (B, T, D)."""
+
+    tokens: str
+    queries: str
+    keys: str
+    read: str  # what attention gathered, before its heads are merged
+
+
+def centre_weights(side: int) -> Matrix:
+    """A Gaussian window over the patches, (side·side,), that sums to 1."""
+    offsets = (np.arange(side, dtype=np.float32) + 0.5) / side - 0.5
+    line = np.exp(-((offsets / CENTRE_WIDTH) ** 2) / 2)
+    return np.outer(line, line).ravel() / line.sum() ** 2
 
 
 def resample(grid: Matrix, side: int) -> Matrix:
@@ -51,16 +68,18 @@ class Builder:
     def __init__(self, spec: Dinov2, weights: Mapping[str, Matrix], precision: Precision) -> None:
         self.spec, self.weights, self.precision = spec, weights, precision
         self.dtype = np.dtype(np.float16 if precision == "float16" else np.float32)
+        self.n_heads = len(weights["layernorm.bias"]) // HEAD_WIDTH
         self.op = Graph()
 
     def build(self, image_size: int) -> onnx.ModelProto:
-        tokens = self.embed(image_size // PATCH)
-        views = []
-        for layer in range(LAYERS):
-            tokens = self.block(tokens, f"encoder.layer.{layer}", last=layer == LAYERS - 1)
-            views += [self.pool(tokens, v.pool) for v in self.spec.views if v.layer == layer + 1]
-        features = self.op("Concat", *views, axis=1)
-        return self.op.model(features, image_size=image_size)
+        side = image_size // PATCH
+        tokens = self.embed(side)
+        layers = []
+        for number in range(1, LAYERS + 1):
+            layers.append(self.block(tokens, number))
+            tokens = layers[-1].tokens
+        views = [self.op("LpNormalization", self.pool(layers, v, side)) for v in self.spec.views]
+        return self.op.model(self.op("Concat", *views, axis=1), image_size=image_size)
 
     def embed(self, side: int) -> str:
         """Pixels (B, H, W, 3) to tokens (B, T, D)."""
@@ -68,10 +87,9 @@ class Builder:
         x = op("Reshape", "pixels", [0, side, PATCH, side, PATCH * 3])
         x = op("Reshape", op("Transpose", x, perm=[0, 1, 3, 2, 4]), [0, side * side, -1])
         x = op("Cast", x, to=onnx.helper.np_dtype_to_tensor_dtype(self.dtype))
-        # Centred first: folded into the bias, the mean would cancel away float16's digits.
         x = op("Sub", x, 255 * np.tile(PIXEL_MEAN, PATCH**2).astype(self.dtype))
-        kernel = w["embeddings.patch_embeddings.projection.weight"]  # (D, 3, 14, 14)
         x = op("Div", x, 255 * np.tile(PIXEL_STD, PATCH**2).astype(self.dtype))
+        kernel = w["embeddings.patch_embeddings.projection.weight"]  # (D, 3, 14, 14)
         projection = Linear(
             kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)),
             w["embeddings.patch_embeddings.projection.bias"],
@@ -81,38 +99,55 @@ class Builder:
         offsets = [w["embeddings.cls_token"][0] + position[:1], resample(position[1:], side)]
         return op("Add", x, np.concatenate(offsets).astype(self.dtype))
 
-    def block(self, x: str, name: str, *, last: bool) -> str:
-        op = self.op
+    def block(self, x: str, number: int) -> Layer:
+        op, name = self.op, f"encoder.layer.{number - 1}"
         projections = [f"{name}.attention.attention.{part}" for part in ("query", "key", "value")]
         h, (query, key, value) = self.normalise(x, f"{name}.norm1", projections)
         asking = h
-        if last:  # only the class token is read from here on
+        if number == LAYERS:  # only the class token is read from here on
             x, asking = op("Slice", x, [0], [1], [1]), op("Slice", h, [0], [1], [1])
-        h = op(
-            "MultiHeadAttention",
-            self.dense(asking, query),
-            self.dense(h, key),
-            self.dense(h, value),
-            num_heads=len(query.bias) // HEAD_WIDTH,
-        )
+        queries, keys = self.dense(asking, query), self.dense(h, key)
+        read = op("MultiHeadAttention", queries, keys, self.dense(h, value), num_heads=self.n_heads)
         merge = self.linear(f"{name}.attention.output.dense")
-        x = op("Add", x, self.dense(h, merge.times(self.weights[f"{name}.layer_scale1.lambda1"])))
+        x = op("Add", x, self.dense(read, merge.times(self.weights[f"{name}.layer_scale1.lambda1"])))
 
-        exact = name in {f"encoder.layer.{layer - 1}" for layer in self.spec.float_mlps}
+        exact = number in self.spec.float_mlps
         h, (widen,) = self.normalise(x, f"{name}.norm2", [f"{name}.mlp.fc1"])
         h = op("Gelu", self.dense(h, widen, exact=exact))
         narrow = self.linear(f"{name}.mlp.fc2").times(self.weights[f"{name}.layer_scale2.lambda1"])
-        return op("Add", x, self.dense(h, narrow, exact=exact))
+        return Layer(op("Add", x, self.dense(h, narrow, exact=exact)), queries, keys, read)
 
-    def pool(self, tokens: str, pool: str) -> str:
-        """One view (B, D) of a layer's tokens, of unit length."""
-        op = self.op
-        start, stop = (0, 1) if pool == "class" else (1, 2**31)
-        final_norm = [self.weights[f"layernorm.{p}"].astype(self.dtype) for p in ("weight", "bias")]
-        x = op("Slice", tokens, [start], [stop], [1])
+    def pool(self, layers: list[Layer], view: View, side: int) -> str:
+        """Summarise a layer's tokens as (B, D), in float32 whatever the precision."""
+        op, layer = self.op, layers[view.layer - 1]
+        if view.pool == "read":
+            return op("Flatten", self.tokens(layer.read, 0, 1))
+        final_norm = [self.weights[f"layernorm.{part}"] for part in ("weight", "bias")]
+        start, stop = (0, 1) if view.pool == "class" else (1, 1 + side**2)
+        x = self.tokens(layer.tokens, start, stop)
         x = op("LayerNormalization", x, *final_norm, epsilon=EPSILON)
-        x = op("ReduceMean", op("Cast", x, to=onnx.TensorProto.FLOAT), [1], keepdims=0)
-        return op("LpNormalization", x)
+
+        # Taking away some of the plain mean takes away what object and background share.
+        background = np.array(BACKGROUND / side**2, np.float32)
+        match view.pool:
+            case "centre":
+                x = op("MatMul", centre_weights(side)[None] - background, x)
+            case "attended":
+                x = op("MatMul", op("Sub", self.attention(layers[-1], side), background), x)
+            case "spread":
+                x = op("ReduceL2", op("Sub", x, op("ReduceMean", x, [1])), [1])
+        return op("Flatten", x)
+
+    def attention(self, last: Layer, side: int) -> str:
+        """Where the class token looks among the patches, as a mean over heads: (B, 1, T - 1)."""
+        op = self.op
+        x = op("Mul", self.tokens(last.keys, 1, 1 + side**2), self.tokens(last.queries, 0, 1))
+        x = op("ReduceSum", op("Reshape", x, [0, 0, self.n_heads, HEAD_WIDTH]), [3], keepdims=0)
+        x = op("Softmax", op("Mul", x, np.array(HEAD_WIDTH**-0.5, np.float32)), axis=1)
+        return op("Transpose", op("ReduceMean", x, [2]), perm=[0, 2, 1])
+
+    def tokens(self, x: str, start: int, stop: int) -> str:
+        return self.op("Cast", self.op("Slice", x, [start], [stop], [1]), to=onnx.TensorProto.FLOAT)
 
     def linear(self, name: str) -> Linear:
         return Linear(self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"])
