@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samovar_server import Settings
+from samovar_server.settings import Settings, variable
 
 
 def serve(**options: Any) -> None:
@@ -18,7 +18,7 @@ def serve(**options: Any) -> None:
 
 def _option(setting: Field[Any]) -> Parameter:
     option = typer.Option(
-        envvar=f"SAMOVAR_{setting.name.upper()}",
+        envvar=variable(setting.name),
         rich_help_panel="Limits" if setting.name.startswith("max_") else None,
         show_default=bool(setting.default),
         **setting.metadata,

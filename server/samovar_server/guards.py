@@ -32,7 +32,8 @@ async def check_caller(
             code="forbidden_origin",
         )
     if settings.api_key and not (
-        bearer and hmac.compare_digest(bearer.credentials.encode(), settings.api_key.encode())
+        bearer
+        and hmac.compare_digest(bearer.credentials.encode("latin-1"), settings.api_key.encode())
     ):
         raise UnauthorizedError("send the service's key as `Authorization: Bearer KEY`")
 

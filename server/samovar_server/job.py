@@ -35,6 +35,7 @@ class Job:
         self._service = service
         self._held = held
         self._gone = threading.Event()
+        held.callback(self._gone.set)  # Ray tells of a lost client by cancelling the whole task
 
     async def read(self, schema: type[B]) -> B:
         body = await self.receive()

@@ -66,7 +66,7 @@ class RequestLog:
             crash.__cause__ = error
             await problems.respond(request, 500, crash)(scope, receive, send_with_id)
         finally:
-            self._record(request, request_id, status, time.perf_counter() - started)
+            self._record(request, request_id, status or 499, time.perf_counter() - started)
         return None
 
     def _record(self, request: Request, request_id: str, status: int, seconds: float) -> None:

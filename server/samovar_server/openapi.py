@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from PIL import Image
+from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from samovar_server import problems, schemas
@@ -50,7 +51,7 @@ def install(app: FastAPI) -> None:
 
 
 def _components() -> dict[str, Any]:
-    models = [*_BODIES, problems.Problem]
+    models: list[type[BaseModel]] = [*_BODIES, problems.Problem]
     _, document = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
     components: dict[str, Any] = document["$defs"]
     example = {

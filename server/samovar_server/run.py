@@ -1,9 +1,10 @@
-"""Runs the service as one process, under uvicorn."""
+"""Gives a whole process over to the service."""
 
 import logging
 import socket
 
 import uvicorn
+from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
 
 from samovar_server.app import build
@@ -17,29 +18,33 @@ _log = logging.getLogger("samovar")
 
 def run(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests in flight."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter())
-    logging.basicConfig(handlers=[handler])
-    _log.setLevel(logging.INFO)
-
-    app = build(settings)
-    threadpool_limits(1)  # NumPy's own threads would fight the predictor's for the cores
-    ipv6 = ":" in settings.host
+    app = prepare(settings)
     # Bound here, so that a taken port is a plain OSError and port 0 can be reported.
+    ipv6 = ":" in settings.host
     family = socket.AF_INET6 if ipv6 else socket.AF_INET
     listener = socket.create_server((settings.host, settings.port), family=family)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     host = f"[{settings.host}]" if ipv6 else settings.host
-    service = app.state.service
-    model = service.predictor.info.model_dump()
+    model = app.state.service.predictor.info.model_dump()
     _log.info("serving on http://%s:%d", host, listener.getsockname()[1], extra={"fields": model})
-    if settings.database:
-        service.threads.submit(_check_database, service)
     # Idle connections outlast those of common proxies (60 s), which would otherwise meet resets.
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75
     )
     uvicorn.Server(config).run(sockets=[listener])
+
+
+def prepare(settings: Settings) -> FastAPI:
+    """Build the app, and set what belongs to the process: logging and NumPy's threads."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    logging.basicConfig(handlers=[handler])
+    _log.setLevel(logging.INFO)
+    app = build(settings)
+    threadpool_limits(1)  # they would fight the predictor's workers for the cores
+    if settings.database:
+        app.state.service.threads.submit(_check_database, app.state.service)
+    return app
 
 
 def _check_database(service: Service) -> None:

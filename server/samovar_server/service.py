@@ -8,8 +8,11 @@ from fastapi import Depends, Request
 from samovar_model import Predictor
 from samovar_server.admission import Admission
 from samovar_server.classifiers.shelf import Shelf
+from samovar_server.errors import UnhealthyError
 from samovar_server.metrics import Metrics
 from samovar_server.settings import Settings
+
+_FAILURES_WHEN_UNHEALTHY = 3
 
 
 class Service:
@@ -29,6 +32,10 @@ class Service:
         # A thread for each request: they mostly wait on the predictor, which shares out the cores.
         self.threads = ThreadPoolExecutor(settings.max_requests, thread_name_prefix="request")
         self.failures = 0  # of inference, in a row
+
+    def check_health(self) -> None:
+        if self.failures >= _FAILURES_WHEN_UNHEALTHY:
+            raise UnhealthyError(f"inference has failed {self.failures} times in a row")
 
     def close(self) -> None:
         self.threads.shutdown()

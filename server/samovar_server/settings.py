@@ -51,6 +51,10 @@ class Settings(Limits):
         return Limits(**{limit.name: getattr(self, limit.name) for limit in fields(Limits)})
 
 
+def variable(setting: str) -> str:
+    return f"SAMOVAR_{setting.upper()}"
+
+
 def listed(setting: str) -> list[str]:
     """The items of a comma-separated setting of hosts or origins."""
     return [item.rstrip("/") for item in setting.lower().replace(",", " ").split()]

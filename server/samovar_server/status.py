@@ -9,14 +9,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from samovar_model.results import ModelInfo
-from samovar_server.errors import UnhealthyError
 from samovar_server.guards import check_caller
 from samovar_server.service import CurrentService
 from samovar_server.settings import Limits
 
 router = APIRouter(tags=["Status"])
-
-_FAILURES_WHEN_UNHEALTHY = 3
 
 
 class Health(BaseModel):
@@ -32,8 +29,7 @@ class Info(BaseModel):
 @router.get("/health")
 async def health(service: CurrentService) -> Health:
     """503 while inference keeps failing. Needs no key."""
-    if service.failures >= _FAILURES_WHEN_UNHEALTHY:
-        raise UnhealthyError(f"inference has failed {service.failures} times in a row")
+    service.check_health()
     return Health()
 
 

@@ -19,6 +19,7 @@ router = APIRouter(prefix="/classifiers", tags=["Saved classifiers"])
 _NAME = r"^[^\x00-\x1f\x7f/.][^\x00-\x1f\x7f/]*$"
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _ZIP = {"content": {"application/zip": _BINARY}}
+_UPLOAD = {"requestBody": {"required": True, "content": {"application/octet-stream": _BINARY}}}
 
 Name = Annotated[
     str,
@@ -29,13 +30,15 @@ Name = Annotated[
         examples=["colours"],
     ),
 ]
+Id = Annotated[str, Path(examples=["1"])]
 PageSize = Annotated[int, Query(ge=1, le=10_000)]
 
 
 @router.get("")
 async def list_classifiers(
     job: CurrentJob,
-    limit: PageSize = 1000,
+    limit: Id = Annotated[str, Path(examples=["1"])]
+PageSize = 1000,
     after: Annotated[str, Query(pattern=r"^[^\x00]*$")] = "",
 ) -> Listing:
     return await job.run(lambda: job.shelf.store().listing(limit=limit, after=after))
@@ -45,7 +48,8 @@ async def list_classifiers(
 async def get_classifier(
     job: CurrentJob,
     name: Name,
-    limit: PageSize = 1000,
+    limit: Id = Annotated[str, Path(examples=["1"])]
+PageSize = 1000,
     after: Annotated[str, Query(pattern=r"^[0-9]{0,18}$")] = "",
 ) -> Contents:
     return await job.run(lambda: job.shelf.store().contents(name, limit=limit, after=after))
@@ -81,14 +85,14 @@ async def add_examples(job: CurrentJob, name: Name) -> Written:
 
 
 @router.patch("/{name}/examples/{id}", openapi_extra=takes(Relabel))
-async def relabel_example(job: CurrentJob, name: Name, id: str) -> SavedExample:
+async def relabel_example(job: CurrentJob, name: Name, id: Id) -> SavedExample:
     label = (await job.read(Relabel)).label
     await job.run(lambda: job.shelf.store().relabel(name, id, label))
     return SavedExample(id=id, label=label)
 
 
 @router.delete("/{name}/examples/{id}", status_code=204)
-async def delete_example(job: CurrentJob, name: Name, id: str) -> None:
+async def delete_example(job: CurrentJob, name: Name, id: Id) -> None:
     await job.run(lambda: job.shelf.store().remove(name, id))
 
 
@@ -97,7 +101,7 @@ async def delete_example(job: CurrentJob, name: Name, id: str) -> None:
     response_class=Response,
     responses={200: {"content": {"image/jpeg": _BINARY}}},
 )
-async def get_thumbnail(job: CurrentJob, name: Name, id: str) -> Response:
+async def get_thumbnail(job: CurrentJob, name: Name, id: Id) -> Response:
     jpeg = await job.run(lambda: copies.thumbnail(job.shelf.store().image(name, id)))
     # For browsers on plain HTTP, whose <img> requests say nothing of their origin.
     headers = {"Cross-Origin-Resource-Policy": "same-origin"}
@@ -112,7 +116,7 @@ async def export_archive(job: CurrentJob, name: Name) -> Response:
     return StreamingResponse(_drain(file), media_type="application/zip", headers=headers)
 
 
-@router.put("/{name}/archive", openapi_extra={"requestBody": {"required": True, **_ZIP}})
+@router.put("/{name}/archive", openapi_extra=_UPLOAD)
 async def import_archive(job: CurrentJob, name: Name) -> Written:
     """Create the classifier from a zip of class folders, or replace all its examples."""
     return await actions.import_archive(job, name, await job.receive(compressed=True))

@@ -1,0 +1,37 @@
+"""The same app as Ray Serve replicas. A Serve config names it `samovar_server.cluster:app`."""
+
+import os
+from dataclasses import fields
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import TypeAdapter
+from ray import serve
+
+from samovar_server.run import prepare
+from samovar_server.settings import Settings, variable
+
+
+def app(args: dict[str, Any]) -> serve.Application:
+    """`args` are settings by name. The rest come from the replicas' `SAMOVAR_*` variables."""
+    return serve.deployment(serve.ingress()(Samovar)).bind(args)
+
+
+class Samovar:
+    def __init__(self, args: dict[str, Any]) -> None:
+        environment = {
+            setting.name: value
+            for setting in fields(Settings)
+            if (value := os.environ.get(variable(setting.name)))
+        }
+        settings = TypeAdapter(Settings).validate_python(environment | args, extra="forbid")
+        if not (settings.database or "").startswith("postgres"):
+            raise ValueError("replicas must share a database: set SAMOVAR_DATABASE=postgresql://…")
+        self._app = prepare(settings)
+
+    def __serve_build_asgi_app__(self) -> FastAPI:
+        return self._app
+
+    def check_health(self) -> None:
+        """Ray replaces a replica for which this raises."""
+        self._app.state.service.check_health()

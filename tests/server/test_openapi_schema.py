@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+
+def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(connect, support, tmp_path):
+    checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
+    with connect() as http:
+        http.put("/classifiers/colours", json={"support": support("red", "blue")})
+        url = str(http.base_url.join("/openapi.json"))
+        options = f"--checks {checks} --phases examples,coverage,fuzzing --max-examples 5"
+        command = [sys.executable, "-m", "schemathesis.cli", "run", url, *options.split()]
+        subprocess.run([*command, "--generation-deterministic"], cwd=tmp_path, check=True)
+        assert 'status="422"' in http.get("/metrics").text  # it did run
+
+
+def test_the_examples_work(http):
+    schemas = http.get("/openapi.json").json()["components"]["schemas"]
+    http.put("/classifiers/colours", json=schemas["Support"]["examples"][0]).raise_for_status()
+    for route, body, answers in [
+        ("/episodes/predict", "Episode", "predictions"),
+        ("/classifiers/colours/predict", "PredictRequest", "predictions"),
+        ("/classifiers/colours/suggest", "SuggestRequest", "suggestions"),
+    ]:
+        reply = http.post(route, json=schemas[body]["examples"][0])
+        assert reply.json()[answers][0]["label"] == "red"

@@ -1,0 +1,107 @@
+"""The shipped Serve config, on a local cluster of two replicas over one PostgreSQL."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+import pytest
+
+from samovar_client import SamovarClient
+
+yaml = pytest.importorskip("yaml")
+pytest.importorskip("ray")
+
+# Not `ray start`, which reports to its makers even that usage stats are off.
+DRIVER = """
+import sys, ray, ray.serve.scripts
+ray.init(address="local", namespace="serve", include_dashboard=False, num_cpus=4, num_gpus=0,
+         resources={"TPU": 0}, object_store_memory=100 * 2**20)
+ray.serve.scripts.cli(["run", sys.argv[1]])
+"""
+
+
+@pytest.fixture(scope="module")
+def cluster(postgres, tiny_model, tmp_path_factory, free_port, wait_until):
+    home = tmp_path_factory.mktemp("ray")
+    config = yaml.safe_load((Path(__file__).parents[2] / "deploy/ray-serve.yaml").read_text())
+    config["http_options"]["port"] = port = free_port()
+    [application] = config["applications"]
+    application["args"]["model"] = str(tiny_model)
+    application["deployments"][0]["autoscaling_config"] |= {"min_replicas": 2, "max_replicas": 2}
+    (home / "serve.yaml").write_text(yaml.safe_dump(config))
+    # Without this file, Ray asks cloud metadata addresses where it is running.
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    variables = {
+        "HOME": str(home),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+        "RAY_worker_niceness": "0",  # or replicas starve on a busy machine
+        "SAMOVAR_DATABASE": postgres.new_database(),
+    }
+    command = [sys.executable, "-c", DRIVER, home / "serve.yaml"]
+    driver = psutil.Popen(command, env=os.environ | variables)
+    url, seen = f"http://127.0.0.1:{port}", set()
+
+    def both_answer():
+        assert driver.poll() is None
+        with suppress(httpx.TransportError):
+            lines = httpx.get(f"{url}/metrics").text.splitlines()
+            seen.update(line for line in lines if line.startswith("process_start_time_seconds"))
+        return len(seen) == 2
+
+    try:
+        wait_until(both_answer, seconds=240)
+        yield url, driver
+    finally:
+        family = [driver, *driver.children(recursive=True)]
+        driver.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
+            driver.wait(30)
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def test_replicas_answer_as_one_process_does(cluster, http, episode, refusal):
+    url, _ = cluster
+    expected = http.post("/episodes/predict", json=episode).json()
+    for _ in range(10):
+        assert httpx.post(f"{url}/episodes/predict", json=episode).json() == expected
+    refusal(httpx.post(f"{url}/episodes/predict", json={}), 422, "missing_field")
+
+
+def test_the_next_request_sees_a_change(cluster, image):
+    with httpx.Client(base_url=f"{cluster[0]}/classifiers/growing", timeout=60) as http:
+        for count in range(1, 13):
+            example = {"label": count, "image": image("red", count)}
+            http.post("/examples", json={"support": [example]}).raise_for_status()
+            assert len(http.post("/predict", json={"queries": []}).json()["labels"]) == count
+
+
+def test_killing_a_replica_under_load_loses_no_request(cluster, picture, wait_until):
+    url, driver = cluster
+    children = driver.children(recursive=True)
+    replicas = [child for child in children if "ray::ServeReplica" in "".join(child.cmdline())]
+    assert len(replicas) == 2
+    done = []
+
+    def work(seed):
+        parts.add({"red": [picture("red", seed)]})
+        done.append(parts.classify([picture("red", 1000 + seed)]).predictions[0].label)
+
+    with SamovarClient(url) as client, ThreadPoolExecutor(8) as pool:
+        parts = client.classifier("parts")
+        parts.add({"blue": [picture("blue")]})
+        outcomes = pool.map(work, range(80))
+        wait_until(lambda: len(done) >= 10)
+        replicas[0].kill()
+        assert len(done) < 80
+        list(outcomes)
+    assert done == ["red"] * 80
+    assert httpx.get(f"{url}/classifiers/parts").json()["labels"] == {"blue": 1, "red": 80}

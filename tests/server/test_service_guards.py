@@ -1,0 +1,82 @@
+"""Browsers' headers are written out here; every request goes to our own service on loopback."""
+
+import re
+
+import pytest
+
+
+def test_a_key_guards_all_but_health_and_the_pages(connect, episode, refusal):
+    with connect(api_key="sésame") as http:
+        for key in (None, "Bearer wrong", "Basic sésame", "Bearer \xff"):
+            headers = {"Authorization": key.encode()} if key else {}
+            for route in ("/info", "/metrics", "/classifiers", "/classifiers/a/archive"):
+                refusal(http.get(route, headers=headers), 401, "unauthorized")
+            reply = http.post("/episodes/predict", json=episode, headers=headers)
+            assert (reply.status_code, reply.headers["www-authenticate"]) == (401, "Bearer")
+        for route in ("/health", "/docs", "/openapi.json"):
+            assert http.get(route).status_code == 200
+        headers = {"Authorization": "Bearer sésame".encode(), "Host": "samovar.example.com"}
+        assert http.get("/classifiers", headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Origin": "http://other.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site", "Origin": "http://127.0.0.1:1"},
+    ],
+)
+def test_another_origin_can_neither_read_nor_write(http, picture, refusal, headers):
+    form = {"support:a": picture("red")}
+    reply = http.post("/classifiers/planted/examples", files=form, headers=headers)
+    refusal(reply, 403, "forbidden_origin")
+    assert "access-control-allow-origin" not in reply.headers
+    refusal(http.get("/classifiers", headers=headers), 403, "forbidden_origin")
+    assert http.get("/classifiers/planted").status_code == 404
+
+
+@pytest.mark.parametrize("host", ["rebound.example:8000", "127.0.0.1.example", "localhost.example"])
+def test_a_rebound_name_is_refused(http, refusal, host):
+    headers = {"Host": host, "Origin": f"http://{host}", "X-Forwarded-For": "127.0.0.1"}
+    problem = refusal(http.get("/classifiers", headers=headers), 403, "forbidden_host")
+    assert "--allowed-hosts" in problem["detail"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "localhost:8000", "Origin": "http://localhost:8000"},
+        {"Host": "[::1]:8000"},
+        {"Host": "192.168.1.5:8000"},
+        {"Host": "samovar:8000"},
+        {"Host": "host.docker.internal:8000"},
+        {"Host": "samovar.default.svc.cluster.local"},
+        {"Host": "public.example", "Sec-Fetch-Site": "same-origin"},
+        {"Origin": "https://public.example", "Sec-Fetch-Site": "same-origin"},
+    ],
+)
+def test_own_pages_containers_and_proxies_get_in(http, headers):
+    assert http.get("/classifiers", headers=headers).status_code == 200
+
+
+def test_listed_hosts_and_origins_get_in(connect):
+    with connect(allowed_hosts="a.example, B.example", cors_origins="https://c.example/") as http:
+        assert http.get("/classifiers", headers={"Host": "b.example:80"}).status_code == 200
+        origin = {"Origin": "https://c.example", "Sec-Fetch-Site": "cross-site"}
+        asked = http.options(
+            "/classifiers/a", headers=origin | {"Access-Control-Request-Method": "PUT"}
+        )
+        for reply in (asked, http.get("/classifiers", headers=origin)):
+            assert reply.status_code == 200
+            assert reply.headers["access-control-allow-origin"] == "https://c.example"
+        assert http.get("/classifiers", headers={"Origin": "https://d.example"}).status_code == 403
+
+
+def test_the_docs_page_loads_only_from_the_service(http):
+    page = http.get("/docs").text
+    links = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert len(links) >= 2 and "://" not in page
+    assert {http.get(link).status_code for link in links} == {200}

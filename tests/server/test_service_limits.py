@@ -1,0 +1,128 @@
+import asyncio
+import json
+import socket
+from dataclasses import asdict
+
+import httpx
+import pytest
+
+from samovar_model.images import MAX_PIXELS
+from samovar_server import Settings
+from samovar_server.admission import Budget
+from samovar_server.settings import Limits
+
+URL = "/episodes/predict"
+LIMITS = Limits(
+    max_body_bytes=600_000,
+    max_pixels=32 * 32,
+    max_images=8,
+    max_classes=3,
+    max_probabilities=9,
+    max_label_length=5,
+    max_samples=256,
+    max_json_depth=3,
+    max_stall_seconds=1,
+)
+
+
+@pytest.fixture(scope="module")
+def http(connect):
+    with connect(**asdict(LIMITS)) as client:
+        yield client
+
+
+@pytest.fixture
+def check(refusal):
+    def check(reply, name, code, status=422):
+        problem = refusal(reply, status, code)
+        assert problem["limit"] == getattr(LIMITS, name)
+        assert name in problem["detail"]
+
+    return check
+
+
+def test_info_shows_every_limit(http):
+    assert http.get("/info").json()["limits"] == asdict(LIMITS)
+
+
+def test_the_pixel_limit_is_the_models_by_default():
+    assert Settings().max_pixels == MAX_PIXELS
+
+
+def test_a_request_at_every_limit_is_answered(http, support, image):
+    examples = support("red", "green", shots=2) + support("blue", shots=1)
+    body = json.dumps({"support": examples, "queries": [image("red")] * 3})
+    assert http.post(URL, content=body.ljust(LIMITS.max_body_bytes)).status_code == 200
+
+
+def test_each_limit_is_named(http, episode, support, image, check):
+    for change, name, code in [
+        ({"support": support("red", shots=8)}, "max_images", "too_many_images"),
+        ({"queries": [0] * 9999}, "max_images", "too_many_images"),
+        ({"support": support("red", "tan", "blue", "gray", shots=1)}, "max_classes", None),
+        ({"support": support("red", shots=1) + support("tan", "blue", shots=1),
+          "queries": [image("red")] * 4}, "max_probabilities", None),
+        ({"support": support("yellow")}, "max_label_length", "label_too_long"),
+        ({"n_samples": 257}, "max_samples", None),
+        ({"queries": [[[]]]}, "max_json_depth", "json_too_deep"),
+    ]:  # fmt: skip
+        check(http.post(URL, json=episode | change), name, code or name.replace("max", "too_many"))
+
+
+def test_pixels(connect, episode, refusal):
+    with connect(max_pixels=1000) as http:
+        problem = refusal(http.post(URL, json=episode), 422, "too_many_pixels")
+    assert (problem["limit"], problem["pointer"]) == (1000, "/support/0/image")
+
+
+def test_a_form_is_held_to_the_same_limits(http, picture, check):
+    for count in (9, 200):
+        files = [("support:a", b"")] * (count - 1) + [("query", picture("red"))]
+        check(http.post(URL, files=files), "max_images", "too_many_images")
+
+
+def test_body_size_with_and_without_a_length(http, check):
+    body = b"{" + b" " * LIMITS.max_body_bytes
+    for content in (body, iter([body[:1000], body[1000:]])):
+        check(http.post(URL, content=content), "max_body_bytes", "body_too_large", 413)
+
+
+def test_a_stalled_upload_gives_up_its_place(http):
+    with socket.create_connection((http.base_url.host, http.base_url.port), 30) as connection:
+        connection.sendall(
+            f"POST {URL} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{{".encode()
+        )
+        assert connection.recv(1000).startswith(b"HTTP/1.1 408")
+
+
+def test_large_bodies_take_turns_and_small_ones_pass(serve, episode, wait_until):
+    large = json.dumps(episode).encode().ljust(30_000_000)
+    head = f"POST {URL} HTTP/1.1\r\nHost: a\r\nContent-Length: {len(large)}\r\n\r\n".encode()
+    with serve(max_body_bytes=len(large)) as url:
+        address = httpx.URL(url).host, httpx.URL(url).port
+        with socket.create_connection(address) as one, socket.create_connection(address) as two:
+            one.sendall(head + large[:-1])
+            two.settimeout(1)
+            with pytest.raises(TimeoutError):  # nobody is reading it
+                two.sendall(head + large)
+            small = json.dumps(episode).ljust(1_000_000)
+            assert httpx.post(url + URL, content=small).status_code == 200
+            one.sendall(large[-1:])
+            assert one.recv(1000).startswith(b"HTTP/1.1 200")
+        wait_until(lambda: "requests_admitted 0.0" in httpx.get(f"{url}/metrics").text)
+
+
+def test_the_largest_request_is_not_starved_by_later_ones():
+    async def main():
+        budget, order = Budget(), []
+
+        async def request(name, share):
+            async with budget.hold(share):
+                order.append(name)
+                await asyncio.sleep(0)
+
+        shares = {"first": 0.5, "largest": 1, "later": 0.5, "small": 0.01}
+        await asyncio.gather(*(request(name, share) for name, share in shares.items()))
+        return order
+
+    assert asyncio.run(main()) == ["first", "small", "largest", "later"]
