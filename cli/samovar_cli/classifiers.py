@@ -62,7 +62,9 @@ def add(
     from samovar_client.inputs import labelled
 
     if label is None and any(path.is_file() for path in paths):
-        raise typer.BadParameter("single images need a label", param_hint="--label")
+        raise typer.BadParameter(
+            "images need a label, and a zip goes to `import`", param_hint="--label"
+        )
     if label is None:
         classes = [pair for path in paths for pair in labelled(path)]
     else:

@@ -100,7 +100,7 @@ def test_suggestions_point_into_the_whole_list(serve, support, picture, write):
         parts = client.classifier("parts")
         parts.add(support)
         best, _ = parts.suggest(pool, count=2, on_error=errors.append)
-        assert parts.suggest([]) == []
+        assert parts.suggest([]) == parts.suggest([b""] * 7, on_error=print) == []
         with pytest.raises(InputError, match="ask for fewer"):
             parts.suggest(pool[4:], count=6)
 

@@ -52,12 +52,12 @@ def test_every_form_of_image_gives_one_answer(client, support, picture, write):
     just_written = io.BytesIO()
     just_written.write(data)
     with path.open("rb") as file, Image.open(path) as opened:
-        named = [path, str(path), path.parent, file, opened]
+        named = [path, str(path), path.parent, file, file, opened]
         nameless = [data, bytearray(data), just_written, opened.copy(), opened.convert("CMYK")]
         result = client.classify(support, named + nameless)
 
     assert np.ptp(probabilities(result), axis=0).max() < 1e-6
-    assert [p.id for p in result.predictions] == [str(path)] * 5 + [None] * 5
+    assert [p.id for p in result.predictions] == [str(path)] * 6 + [None] * 5
 
 
 def test_one_image_needs_no_list_and_a_number_is_a_label(client, picture, write):

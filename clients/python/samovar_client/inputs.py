@@ -4,6 +4,7 @@ import base64
 import io
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -68,11 +69,11 @@ class Reader:
             message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
             raise ImageError(message, "unreadable_file", f"/{part}/{index}/image", file) from error
 
-    def _bytes(self, image: object) -> bytes:
+    def _bytes(self, image: Any) -> bytes:
         if _is_picture(image):
             from samovar_client import pixels
 
-            return pixels.encode(image, self.side, self.min_side)  # type: ignore[arg-type]
+            return pixels.encode(image, self.side, self.min_side)
         data = _read(image)
         if self.side and len(data) > _WORTH_SHRINKING and find_spec("PIL"):
             from samovar_client import pixels
@@ -131,14 +132,14 @@ def _file_name(image: object) -> str | None:
     return folders.as_text(name) or None if isinstance(name, str | os.PathLike) else None
 
 
-def _read(image: object) -> bytes:
+def _read(image: Any) -> bytes:
     if isinstance(image, str | os.PathLike):
         return Path(image).read_bytes()
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
-    if isinstance(image, io.BytesIO):
-        return image.getvalue()  # one that was just written stands at its end
     if hasattr(image, "read") and not isinstance(image, io.TextIOBase):
+        with suppress(AttributeError, OSError):  # a stream cannot rewind
+            image.seek(0)  # one that was just written, or sent before, stands at its end
         return bytes(image.read())
     raise TypeError(
         f"an image is a path, bytes, a binary file or a PIL image, not {type(image).__name__}"

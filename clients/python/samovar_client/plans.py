@@ -124,7 +124,7 @@ class Saved:
                 if batch:
                     winners += yield from self._suggest(batch, count, on_error)
                     heats += 1
-            if heats <= 1:
+            if heats <= 1 or not winners:
                 return [suggestion for _, suggestion in winners]
             if entrants and len(winners) == len(entrants):
                 message = f"one request cannot compare more than {count} of these images"
