@@ -220,6 +220,13 @@ def test_12_bits_with_an_alpha_channel(twin):
     assert error(png(np.dstack([twin * np.uint16(16), np.full(GREY.shape, 65535)])), twin) < 0.5
 
 
+def test_10_bit_heic():
+    samples = (RGB * np.uint16(257)).tobytes()
+    file = io.BytesIO()
+    pillow_heif.from_bytes("RGB;16", RGB.shape[1::-1], samples).save(file, quality=90)
+    assert error(file.getvalue(), RGB) <= TOLERANCE["HEIF"]
+
+
 def test_a_hot_pixel_does_not_darken_the_picture():
     twin = scene(200, 200)[..., 2]
     samples = twin * np.uint16(4)
@@ -236,7 +243,8 @@ def test_a_hot_pixel_does_not_darken_the_picture():
         ("<i2", -1000, 3000),
         (">i2", -1000, 3000),
         (">i4", 0, 2_000_000),
-        ("<u4", 0, 2**32 - 1),
+        *itertools.product(["<f8", ">f8"], [0], [1]),
+        *itertools.product(["<u4", ">u4"], [0], [2**32 - 1]),
     ],
 )
 def test_signed_wide_and_floating_point_tiffs(dtype, black, white, compression):
@@ -253,7 +261,9 @@ def test_16_bit_tiff_layouts():
     planes = np.moveaxis(RGB * np.uint16(16), -1, 0)
     assert error(tiff(planes, photometric="rgb", planarconfig="separate"), RGB) < 0.5
     assert error(tiff(RGB * np.uint16(16), tile=(16, 16)), RGB) < 0.5
-    assert error(tiff(4095 - GREY * np.uint16(16), photometric="miniswhite"), GREY) < 0.5
+    for order in "<>":
+        negative = tiff(4095 - GREY * np.uint16(16), photometric="miniswhite", byteorder=order)
+        assert error(negative, GREY) < 0.5
 
 
 # Colour profiles

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 from PIL.ImageFile import ImageFile
 
@@ -23,6 +23,15 @@ Samples = NDArray[np.float32]  # (H, W, C)
 _USUAL_WHITES = (1, 2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1, 2**16 - 1)
 _HOT_PIXELS = 1e-4  # this share of the samples may lie above white
 _NATIVE = "L" if sys.byteorder == "little" else "B"
+
+# Grey TIFFs that Pillow can unpack but does not list. NumPy's default, float64, is one.
+TiffImagePlugin.OPEN_INFO |= {
+    # byte order, zero is black, sample format, fill order, bits, extra samples: mode, layout
+    (b"II", 1, (3,), 1, (64,), ()): ("F", "F;64F"),
+    (b"MM", 1, (3,), 1, (64,), ()): ("F", "F;64BF"),
+    (b"MM", 1, (1,), 1, (32,), ()): ("I", "I;32B"),
+    (b"MM", 0, (1,), 1, (16,), ()): ("I;16B", "I;16B"),
+}
 
 
 def is_deep(image: ImageFile) -> bool:
