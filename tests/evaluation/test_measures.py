@@ -42,6 +42,11 @@ def test_every_image_is_asked_about_and_never_from_itself(sizes, shots):
     assert len(asked) < 2 * max(len(truth), 2000)
 
 
+def test_leaving_one_out_still_varies_the_episodes():
+    episodes = draw(np.arange(25).reshape(5, 5), 4, np.random.default_rng(0))
+    assert len({frozenset(support) for support, _ in episodes}) > 30
+
+
 @pytest.mark.parametrize(("right", "n"), [(0, 5), (7, 10), (15, 15), (950, 1000)])
 def test_wilson_matches_scipy(right, n):
     expected = binomtest(right, n).proportion_ci(method="wilson")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -54,13 +55,15 @@ def draw(classes: Sequence[Indices], shots: int, rng: np.random.Generator) -> li
 
     def splits(images: Indices) -> Iterator[Episode]:
         n_queries = min(len(images) - shots, math.ceil(len(images) * passes / n_episodes))
-        for _ in range(n_episodes):
-            yield rng.choice(images[n_queries:], shots, replace=False), images[:n_queries]
-            images = np.roll(images, -n_queries)
+        while True:
+            images = rng.permutation(images)
+            for start in range(0, len(images), n_queries):
+                queries, rest = np.split(np.roll(images, -start), [n_queries])
+                yield rng.choice(rest, shots, replace=False), queries
 
     return [
         (np.concatenate([s for s, _ in parts]), np.concatenate([q for _, q in parts]))
-        for parts in zip(*(splits(rng.permutation(images)) for images in classes), strict=True)
+        for parts in islice(zip(*map(splits, classes), strict=True), n_episodes)
     ]
 
 
