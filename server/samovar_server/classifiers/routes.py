@@ -37,8 +37,7 @@ PageSize = Annotated[int, Query(ge=1, le=10_000)]
 @router.get("")
 async def list_classifiers(
     job: CurrentJob,
-    limit: Id = Annotated[str, Path(examples=["1"])]
-PageSize = 1000,
+    limit: PageSize = 1000,
     after: Annotated[str, Query(pattern=r"^[^\x00]*$")] = "",
 ) -> Listing:
     return await job.run(lambda: job.shelf.store().listing(limit=limit, after=after))
@@ -48,8 +47,7 @@ PageSize = 1000,
 async def get_classifier(
     job: CurrentJob,
     name: Name,
-    limit: Id = Annotated[str, Path(examples=["1"])]
-PageSize = 1000,
+    limit: PageSize = 1000,
     after: Annotated[str, Query(pattern=r"^[0-9]{0,18}$")] = "",
 ) -> Contents:
     return await job.run(lambda: job.shelf.store().contents(name, limit=limit, after=after))
