@@ -20,7 +20,7 @@ from samovar_model.images import decode
 
 SIDE = 224
 THREADS = 8
-LARGEST = [
+LARGEST: list[tuple[str, tuple[int, int], dict[str, object]]] = [
     ("JPEG", (16_320, 12_240), {}),
     ("JPEG", (16_320, 12_240), {"progressive": True}),
     ("PNG", (14_000, 11_000), {"compress_level": 1}),
