@@ -102,10 +102,10 @@ class _ConvNorm(nn.Module):
         self.film = FiLM(n_task, n_outputs) if n_task else None
 
     def forward(self, h: Tensor, conditioning: Conditioning | None = None) -> Tensor:
-        h = self.norm(self.conv(h))
+        maps: Tensor = self.norm(self.conv(h))
         if self.film is not None and conditioning is not None:
-            h = self.film(h, conditioning)
-        return h
+            maps = self.film(maps, conditioning)
+        return maps
 
 
 class _ResidualBlock(nn.Module):

@@ -21,7 +21,7 @@ from samovar_model.bundle import Dinov2
 from samovar_model.embedder import Embedder
 from samovar_model.embedding import Embedding
 from samovar_model.errors import InputError
-from samovar_model.runtime import usable_cores
+from samovar_model.runtime import Device, usable_cores
 from samovar_training.benchmarks import Source
 from samovar_training.files import write_atomically
 from samovar_training.progress import track
@@ -56,7 +56,8 @@ def load_images(split: Split, recipe: Recipe, device: torch.device) -> ImageSet:
     """Read every image the way that serving will."""
     sources = [source for classes in split for images in classes.values() for source in images]
     if isinstance(recipe.backbone, Dinov2):
-        with closing(Embedder(open_dinov2(recipe.backbone, recipe.image_size))) as embedder:
+        where: Device = "cpu" if device.type == "cpu" else "auto"
+        with closing(Embedder(open_dinov2(recipe.backbone, recipe.image_size, where))) as embedder:
             inputs = _read_all(sources, lambda data: _cached_features(embedder, data))
     else:
         inputs = _read_all(sources, lambda data: preprocess(data, recipe.image_size))

@@ -28,7 +28,9 @@ class Keeper:
         if splits.validation:
             self._images = load_images(splits.validation, self._recipe, trainer.process.device)
         # What a killed run logged after its last checkpoint is about to happen again.
-        self._curves = SummaryWriter(run / "tensorboard", purge_step=checkpoint.step + 1)
+        self._curves = SummaryWriter(
+            run / "tensorboard", purge_step=checkpoint.step + 1, flush_secs=5
+        )
         self._saved_at = time.monotonic()
 
     def log(self, step: int, terms: Terms) -> None:

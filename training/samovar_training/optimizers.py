@@ -1,6 +1,7 @@
 """The optimisers, their schedules, and one update."""
 
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,12 +13,16 @@ from samovar_training.recipe import OptimizerSettings
 
 def build_optimizer(settings: OptimizerSettings, learner: nn.Module) -> Optimizer:
     """Weight decay spares biases, batch norm and co-training's classifier, as in TADAM."""
-    decayed, spared = [], []
+    decayed: list[nn.Parameter] = []
+    spared: list[nn.Parameter] = []
     for name, parameter in learner.named_parameters():
         if parameter.requires_grad:
             decays = parameter.ndim > 1 and not name.startswith("auxiliary.")
             (decayed if decays else spared).append(parameter)
-    groups = [{"params": decayed, "weight_decay": settings.weight_decay}, {"params": spared}]
+    groups: list[dict[str, Any]] = [
+        {"params": decayed, "weight_decay": settings.weight_decay},
+        {"params": spared},
+    ]
     if settings.algorithm == "sgd":
         return torch.optim.SGD(groups, momentum=0.9)
     return torch.optim.Adam(groups, fused=True)
@@ -44,7 +49,7 @@ def update(optimizer: Optimizer, rate: float, clip: float, process: Process) -> 
     parameters = (p for group in optimizer.param_groups for p in group["params"])
     gradients = [p.grad for p in parameters if p.grad is not None]
     process.average(gradients)
-    if clip:  # each tensor by itself; the list operations spare a GPU hundreds of launches
+    if clip:  # each tensor by itself, as in TADAM
         norms = torch.stack(torch._foreach_norm(gradients))
         torch._foreach_mul_(gradients, (clip / norms).clamp(max=1).unbind())
     for group in optimizer.param_groups:

@@ -49,7 +49,8 @@ class Process:
             return
         flat = torch.cat([tensor.flatten() for tensor in tensors]) / self.count
         distributed.all_reduce(flat)
-        for tensor, mean in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):
+        means = torch.split(flat, [tensor.numel() for tensor in tensors])
+        for tensor, mean in zip(tensors, means, strict=True):
             tensor.copy_(mean.view(tensor.shape))
 
     def from_first(self, value: T) -> T:
@@ -64,6 +65,7 @@ class Process:
 def join(device: torch.device) -> Iterator[Process]:
     if device.type == "cuda":
         torch.cuda.set_device(device)
+        torch.backends.cudnn.deterministic = True  # or a resumed run would go its own way
     if not distributed.is_torchelastic_launched():
         yield Process(device)
         return

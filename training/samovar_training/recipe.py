@@ -150,7 +150,8 @@ def _read(recipe: str | Path, beside: Path, seen: tuple[Path, ...]) -> dict[str,
     except ValueError as error:
         raise InputError(f"{recipe} is not TOML in UTF-8: {error}") from error
     if "extends" in fields:
-        return _merge(_read(str(fields.pop("extends")), path.parent, (*seen, path)), fields)
+        base = _read(str(fields.pop("extends")), path.parent, (*seen, path))
+        fields = _merge(base, fields)
     return fields
 
 

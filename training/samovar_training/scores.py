@@ -41,7 +41,7 @@ def score(
     """In float32 with frozen statistics. On one device, every model meets the same episodes."""
     learner.eval()
     if learner.backbone and not learner.backbone.ten:  # an image then needs only one pass
-        features = map(learner.backbone, images.inputs.split(_IMAGES_AT_ONCE))
+        features = map(learner.backbone, torch.split(images.inputs, _IMAGES_AT_ONCE))
         images = replace(images, inputs=torch.cat(list(features)))
     sampling, drawing = (Randomness(images.inputs.device, seed) for seed in (1, 2))
     outcomes: list[tuple[Tensor, Tensor]] = []

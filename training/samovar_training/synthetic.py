@@ -77,7 +77,7 @@ def variance_ratio(objective: str, sigma: float, n_samples: int) -> float:
         return normal(*shape, 1) + sigma * normal(*shape, n_values)
 
     values, fresh = draw_tasks(_N_SUPPORT + _N_QUERIES), draw_tasks(_N_SUPPORT)
-    support, queries = values.split([_N_SUPPORT, _N_QUERIES], dim=-1)
+    support, queries = torch.split(values, [_N_SUPPORT, _N_QUERIES], dim=-1)
     # Two networks: one affine map cannot be right for both 5 values and 20.
     nets = torch.zeros(2, 4, _N_REPETITIONS, 1, 1, requires_grad=True)
     # A short memory, because the gradient shrinks with the variance, by orders of magnitude.
