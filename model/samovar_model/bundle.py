@@ -12,7 +12,6 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 from samovar_model.errors import ModelError
 from samovar_model.heads import AnyHead
 from samovar_model.heads.base import Floats
-from samovar_model.novelty import Novelty
 
 FORMAT_VERSION = 1
 MANIFEST, HEAD_FILE, BACKBONE_FILE = "model.json", "head.safetensors", "backbone.onnx"
@@ -69,7 +68,6 @@ class Manifest(Record):
     image_size: int = Field(gt=0)  # the whole image is resized to a square of this side
     backbone: Annotated[Dinov2 | OnnxFile, Field(discriminator="kind")]
     head: AnyHead
-    novelty: Novelty
     training: dict[str, JsonValue]  # how it was made, for people to read
 
 

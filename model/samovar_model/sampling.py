@@ -48,6 +48,16 @@ def predictive(
     return Predictive(mean, np.sqrt(variance), entropies / n_samples)
 
 
+def candidates(probabilities: Doubles, coverage: float) -> list[int]:
+    """The likeliest classes, up to the total probability that lies nearest to `coverage`.
+
+    Always reaching it would overshoot on every query, and lengthen the lists for nothing.
+    """
+    order = np.argsort(-probabilities, kind="stable")
+    halfway = probabilities[order].cumsum() - probabilities[order] / 2
+    return list(order[: max(1, np.count_nonzero(halfway < coverage))])
+
+
 def _noise(rng: np.random.Generator, n_draws: int) -> Noise:
     def antithetic(shape: tuple[int, ...]) -> Floats:
         """Draws in opposite pairs, whose first-order errors cancel."""

@@ -7,17 +7,23 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from samovar_model.bundle import Dinov2, Manifest, OnnxFile, save_bundle
-from samovar_model.novelty import Novelty
+from samovar_model.bundle import Bundle, Dinov2, Manifest, OnnxFile, save_bundle
 from samovar_training.backbones import Backbone, Conditioning
 from samovar_training.checkpoint import Checkpoint
 from samovar_training.data import ImageSet
+from samovar_training.strangers import collect_signals, fit_novelty
 
 
 def export(checkpoint: Checkpoint, images: ImageSet, folder: Path) -> None:
-    """Write the bundle. `images` are the training set."""
+    """Write the bundle. `images` teach it what is novel, so unseen classes are best."""
     recipe, learner = checkpoint.recipe, checkpoint.best_learner()
     params = {name: value.detach().numpy() for name, value in learner.params.items()}
+    if recipe.start_from:  # its novelty network has met other domains, which these images lack
+        params = Bundle.load(recipe.start_from).params | params
+    else:
+        signals = collect_signals(learner.to(images.inputs.device).eval(), images, recipe)
+        params |= fit_novelty(signals, recipe.seed)
+        learner.cpu()
 
     graph = None
     backbone: Dinov2 | OnnxFile
@@ -34,7 +40,6 @@ def export(checkpoint: Checkpoint, images: ImageSet, folder: Path) -> None:
         image_size=recipe.image_size,
         backbone=backbone,
         head=recipe.head,
-        novelty=Novelty(),
         training=checkpoint.model_dump(
             mode="json", include={"recipe": True, "n_classes": True, "best": {"step", "scores"}}
         ),

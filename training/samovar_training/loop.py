@@ -7,7 +7,9 @@ from torch import Tensor
 
 from samovar_model.bundle import Bundle
 from samovar_model.errors import SamovarError
+from samovar_model.heads.whitened import WhitenedHead
 from samovar_training.checkpoint import Checkpoint, resume
+from samovar_training.covariance import covariance_prior
 from samovar_training.data import load_images
 from samovar_training.keeper import Keeper
 from samovar_training.objectives import Terms
@@ -64,7 +66,12 @@ def train(
 def _begin(trainer: Trainer, splits: Splits) -> Checkpoint:
     recipe, images = trainer.recipe, trainer.images
     if recipe.start_from:
-        trainer.learner.load_head(Bundle.load(recipe.start_from).params)
+        params = Bundle.load(recipe.start_from).params
+        trainer.learner.load_head({name: params[name] for name in trainer.learner.params})
+    elif isinstance(recipe.head, WhitenedHead):
+        prior = covariance_prior(recipe.head, images)
+        for own in (trainer.learner.params, trainer.learner.posterior_params):
+            own.load_state_dict(prior, strict=False)
     return Checkpoint(
         recipe=recipe,
         data=splits.fingerprint(),

@@ -6,7 +6,7 @@ A leading … stands for the episodes of a training step; serving has none.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Protocol, TypeAlias
+from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -41,6 +41,8 @@ class Head(BaseModel, ABC):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    whitens: ClassVar[bool] = False  # whether its tasks embed by the within-class scatter
+
     @abstractmethod
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Untrained parameters. Their names have no dots, which torch would refuse."""
@@ -48,6 +50,10 @@ class Head(BaseModel, ABC):
     @abstractmethod
     def encode_task(self, params: Params, support: Array, members: Array) -> Task:
         """Shape the head to support features (…, S, D) with one-hot labels (…, S, N)."""
+
+    def describe(self, params: Params, features: Array) -> Array:
+        """Unit vectors (…, Q, D) whose cosine says how alike two images are, in any task."""
+        return unit(features)
 
 
 def class_means(features: Array, members: Array) -> tuple[Array, Array]:

@@ -1,50 +1,171 @@
-"""The shipped head: whiten by the support set, then infer weights from means and counts."""
+"""The head of the shipped models. docs/method.md gives the reason for each step.
 
+Features are V views of equal width d, end to end. The learned numbers are few and independent of
+d, because anything larger learns the training domains instead of the task.
+"""
+
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
+from pydantic import PositiveInt
 
 from samovar_model.gaussian import Array, Gaussian
+from samovar_model.heads.algebra import held_out_cosines, whitener
 from samovar_model.heads.base import Floats, Head, Noise, Params, class_means, unit
+
+_FLOOR = 1e-3  # under every scatter, which one shot or identical images would make zero
+_LOG_VAR_RANGE = (-8.0, 6.0)
+_N_CLUES, _N_CLASS_CLUES = 7, 3  # what g knows besides a class's mean; the first are the class's own
 
 
 class WhitenedHead(Head):
     kind: Literal["whitened"] = "whitened"
-    n_views: int
+    n_views: PositiveInt
+    prior_rank: PositiveInt = 128  # directions of each view that the covariance prior damps
+
+    whitens: ClassVar[bool] = True
 
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
+        width = n_features // self.n_views
         params = {
-            "views": np.zeros(self.n_views),
-            "g_in": rng.normal(0, 0.3, (2, 16)),
-            "g_out": np.zeros((16, 2)),
+            "fixed_mean": np.zeros((self.n_views, width)),
+            "fixed_nuisance": np.zeros((self.n_views, width, min(self.prior_rank, width))),
+            "view_logits": np.zeros((2, self.n_views)),
+            "view_slopes": np.array([1.0, 1.0, 0.5]),
+            "whitening": np.array([-1.4, -2.0, 2.0]),
+            "g_weight": np.zeros((_N_CLUES, 2)),
+            "g_class": np.zeros((_N_CLASS_CLUES, 1)),
+            "g_bias": np.array([2.5, -1.0]),
         }
         return {name: value.astype(np.float32) for name, value in params.items()}
 
+    def describe(self, params: Params, features: Array) -> Array:
+        xp = array_namespace(features)
+        return _join(self._views(params, features), _softmax(xp.sum(params["view_logits"], axis=0)))
+
     def encode_task(self, params: Params, support: Array, members: Array) -> "WhitenedTask":
         xp = array_namespace(support)
-        gain = xp.exp(params["views"])[:, None] * xp.ones(
-            support.shape[-1] // self.n_views, dtype=support.dtype, device=device(support)
-        )
-        means, _ = class_means(support, members)
-        return WhitenedTask(params, xp.reshape(gain, (-1,)), 0.9 * xp.mean(means, axis=-2, keepdims=True))
+        views = self._views(params, support)  # (…, V, S, d)
+        view_weights, variance = _weigh_views(params, views, members)
+        log_ridge, log_between, centring = params["whitening"][:, None, None]
+
+        x = _join(views, view_weights)  # (…, S, D)
+        means, counts = class_means(x, members)
+        middle = xp.mean(means, axis=-2, keepdims=True)
+        # Rows whose scatter is the within-class scatter, plus a little of the class means'.
+        between = xp.exp(log_between / 2) * (means - middle) / xp.sqrt(counts)[..., None]
+        whiten = whitener(x - members @ (means - between), xp.exp(log_ridge) * variance[..., None])
+        # Not quite all of the middle goes, or two classes would always be opposites.
+        centre = middle / (1 + xp.exp(-centring))
+
+        def embed(features: Array) -> Array:
+            return whiten(_join(self._views(params, features), view_weights) - centre)
+
+        return WhitenedTask(params, embed, _evidence(whiten(x - centre), members, variance))
+
+    def _views(self, params: Params, features: Array) -> Array:
+        """Damp what varies within classes in any domain: (…, Q, D) to unit views (…, V, Q, d)."""
+        xp = array_namespace(features)
+        views = xp.reshape(features, (*features.shape[:-1], *params["fixed_mean"].shape))
+        views = xp.moveaxis(views - params["fixed_mean"], -2, -3)
+        nuisance = params["fixed_nuisance"]  # (V, d, rank)
+        return unit(views - views @ nuisance @ nuisance.mT)
 
 
 @dataclass(frozen=True, eq=False)
 class WhitenedTask:
     params: Params
-    gain: Array
-    centre: Array
+    whiten: Callable[[Array], Array]
+    evidence: Array  # (…, N, 5), how hard the support set shows the task and each class to be
 
     def embed(self, features: Array) -> Array:
-        return (features - self.centre) * self.gain
+        return self.whiten(features)
 
     def infer(self, means: Array, counts: Array) -> Gaussian:
+        """Weights point along the class mean, with a bias as their last entry: (…, N, D + 1)."""
         xp = array_namespace(means)
-        out = xp.tanh(xp.stack([xp.log(counts), 1 / counts], axis=-1) @ self.params["g_in"]) @ self.params["g_out"]
-        return Gaussian(8 * xp.exp(out[..., :1]) * unit(means), out[..., 1:] - xp.log(counts)[..., None])
+        n = counts[..., None]
+        clues = xp.concat([1 / n, _capped_log(n), self.evidence], axis=-1)
+        out = clues @ self.params["g_weight"] + self.params["g_bias"]
+        # Softmax ignores a bias that all classes share, so it reads only the class's own clues.
+        bias = 3 * clues[..., :_N_CLASS_CLUES] @ self.params["g_class"]
+        mean = xp.concat([xp.exp(out[..., :1]) * unit(means), bias], axis=-1)
+        log_var = out[..., 1:]
+        return Gaussian(mean, xp.clip(log_var - xp.log(n) / 2, *_LOG_VAR_RANGE))
 
     def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
-        logits = Gaussian(unit(queries) @ weights.mean.mT, weights.log_var.mT)
-        return logits.sample(noise(tuple(logits.log_var.shape)))
+        """Queries are (unit vector, 1), so a logit has twice its weights' variance."""
+        mean = unit(queries) @ weights.mean[..., :-1].mT + weights.mean[..., -1:].mT  # (…, Q, N)
+        log_var = weights.log_var.mT + math.log(2)  # (…, 1, N)
+        return Gaussian(mean, log_var).sample(noise(tuple(log_var.shape)))
+
+
+def _weigh_views(params: Params, views: Array, members: Array) -> tuple[Array, Array]:
+    """Favour views that vary over this support set, and more between classes than within.
+
+    Returns their weights (…, V), and the variance (…, 1) of the views so weighted.
+    """
+    xp = array_namespace(views)
+    n_support, n_way = members.shape[-2:]
+    means, counts = class_means(views, members[..., None, :, :])
+    # Views have unit length, so a scatter is the count less the squared lengths of the means.
+    centre = xp.mean(views, axis=-2)
+    scatter = n_support * (1 - xp.vecdot(centre, centre))
+    total = xp.clip(scatter, min=0) / max(n_support - 1, 1) + _FLOOR  # (…, V)
+    scatter = n_support - xp.sum(counts * xp.vecdot(means, means), axis=-1)
+    within = (xp.clip(scatter, min=0) + total) / (n_support - n_way + 1)
+
+    trust = (n_support - n_way) / (n_support - n_way + 8)  # in `within`: none at one shot
+    base, slopes = params["view_logits"], 3 * params["view_slopes"]
+    weights = _softmax(
+        base[0]
+        + slopes[0] * xp.log(total)
+        + trust * (base[1] + slopes[1] * xp.log(total / within) + slopes[2] * xp.log(total))
+    )
+    return weights, xp.sum(weights * total, axis=-1, keepdims=True)
+
+
+def _evidence(embedded: Array, members: Array, variance: Array) -> Array:
+    """Cross-validate on the support set, so that g can be as sure as this task deserves."""
+    xp = array_namespace(embedded)
+    counts = xp.sum(members, axis=-2)  # (…, N)
+    cosines = held_out_cosines(embedded, members, whitened=True)
+    own = xp.sum(cosines * members, axis=-1)  # (…, S)
+    rival = xp.max(cosines - 3 * members, axis=-1)
+    testable = xp.astype(xp.vecdot(members, counts[..., None, :]) > 1, own.dtype)
+
+    def mean(values: Array) -> Array:
+        """Over the images that have a classmate, and shrunk to 0 where they are few."""
+        weight = xp.sum(testable, axis=-1, keepdims=True) + 3
+        return xp.sum(values * testable, axis=-1, keepdims=True) / weight
+
+    by_class = xp.sum(((own - mean(own)) * testable)[..., None] * members, axis=-2) / (counts + 2)
+    n_way = xp.full_like(counts, math.log(min(members.shape[-1], _MOST_SEEN) / 5))
+    clues = [3 * by_class, 2 * mean(own), mean(xp.tanh(6 * (own - rival))), n_way, SPREAD * xp.log(variance / 0.7)]
+    return xp.stack(xp.broadcast_arrays(*clues), axis=-1)
+
+
+SPREAD = 0.0
+_MOST_SEEN = 40
+
+
+def _capped_log(n: Array) -> Array:
+    xp = array_namespace(n)
+    return xp.log(xp.clip(n, max=_MOST_SEEN)) / 2
+
+
+def _join(views: Array, weights: Array) -> Array:
+    """Unit views (…, V, Q, d) to unit vectors (…, Q, D) whose cosine is the views' weighted mean."""
+    xp = array_namespace(views)
+    weighted = xp.moveaxis(views * xp.sqrt(weights + 1e-12)[..., None, None], -3, -2)
+    return xp.reshape(weighted, (*weighted.shape[:-2], -1))
+
+
+def _softmax(logits: Array) -> Array:
+    xp = array_namespace(logits)
+    weights = xp.exp(logits - xp.max(logits, axis=-1, keepdims=True))
+    return weights / xp.sum(weights, axis=-1, keepdims=True)

@@ -1,0 +1,94 @@
+"""Warnings about a support set that will disappoint."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from samovar_model.results import SupportWarning
+from samovar_model.support import Support
+
+_MOST_OF_A_KIND = 10
+_MOST_POINTERS = 20
+_SAME_PICTURE = 0.04  # cosine distance, as a share of the support set's spread
+_FEWEST_TO_JUDGE = 3  # examples in a class
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnosis:
+    support: Support
+    labels: Sequence[str]
+    indices: Sequence[int]  # each of the support's images' place in the request
+
+    def warnings(self) -> list[SupportWarning]:
+        checks = [self._single_class(), self._conflicts(), self._mislabelled(), self._alike()]
+        return [warning for check in checks for warning in islice(check, _MOST_OF_A_KIND)]
+
+    def _single_class(self) -> Iterator[SupportWarning]:
+        if len(self.labels) == 1:
+            yield SupportWarning(
+                code="single_class",
+                message="With a single class every probability is 1, which means nothing. "
+                "The answer is in novelty and unknown.",
+                pointers=[],
+            )
+
+    def _conflicts(self) -> Iterator[SupportWarning]:
+        classes, descriptions = self.support.classes, self.support.descriptions
+        spread = 1 - np.square(descriptions.mean(0)).sum()
+        for start in range(0, len(classes), 256):
+            block = slice(start, start + 256)
+            same = 1 - descriptions[block] @ descriptions[start:].T < _SAME_PICTURE * spread + 1e-5
+            for a, b in start + np.argwhere(same & (classes[block, None] < classes[start:])):
+                yield self._warning(
+                    "conflicting_labels",
+                    f"The same picture is an example of both {self._name(classes[a])} "
+                    f"and {self._name(classes[b])}.",
+                    [a, b],
+                )
+
+    def _mislabelled(self) -> Iterator[SupportWarning]:
+        """An example that, held out, sits in another class as that class's own examples do."""
+        classes, counts, cosines = self.support.classes, self.support.counts, self.support.held_out
+        rows = np.arange(len(classes))
+        own, rival = cosines[rows, classes], cosines.argmax(1)
+        typical = np.array([np.median(part) for part in np.split(own, self.support.starts[1:])])
+        suspect = (
+            (np.minimum(counts[classes], counts[rival]) >= _FEWEST_TO_JUDGE)
+            & (cosines[rows, rival] - own > MARGIN)
+            & (cosines[rows, rival] > SHARE * typical[rival])
+            & (own < LOW * typical[classes])
+        )
+        for row in sorted(np.flatnonzero(suspect), key=lambda row: own[row]):
+            yield self._warning(
+                "suspect_label",
+                f"An example of {self._name(classes[row])} looks like {self._name(rival[row])}.",
+                [row],
+            )
+
+    def _alike(self) -> Iterator[SupportWarning]:
+        """Two classes whose examples, held out, choose between the two no better than a coin."""
+        classes, counts, cosines = self.support.classes, self.support.counts, self.support.held_out
+        own = cosines[np.arange(len(classes)), classes]
+        lost = np.add.reduceat(cosines >= own[:, None], self.support.starts, dtype=np.float32)
+        error = (lost / counts[:, None] + (lost / counts[:, None]).T) / 2  # (N, N)
+        judged = np.minimum.outer(counts, counts) >= _FEWEST_TO_JUDGE
+        pairs = np.argwhere(np.triu(judged & (error >= ERROR), k=1))
+        for a, b in pairs[np.argsort(-error[*pairs.T], kind="stable")]:
+            yield self._warning(
+                "similar_classes",
+                f"{self._name(a)} and {self._name(b)} cannot be told apart from these examples. "
+                "Add more, crop closer to what differs, or merge the two.",
+                np.flatnonzero((classes == a) | (classes == b)).tolist(),
+            )
+
+    def _name(self, number: int | np.intp) -> str:
+        return f"'{self.labels[number]}'"
+
+    def _warning(self, code: str, message: str, rows: Sequence[int | np.intp]) -> SupportWarning:
+        places = sorted(self.indices[row] for row in rows)[:_MOST_POINTERS]
+        return SupportWarning(code=code, message=message, pointers=[f"/support/{p}" for p in places])
+
+
+MARGIN, SHARE, LOW, ERROR = 0.2, 0.6, 0.5, 0.45

@@ -1,0 +1,86 @@
+"""Fit a trained model's novelty network, on episodes with strangers among the queries."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from samovar_model.heads.base import Floats
+from samovar_model.novelty import N_SIGNALS, Signals, novelty_logit
+from samovar_model.support import Support
+from samovar_training.data import ImageSet
+from samovar_training.episodes import Episodes, Randomness, draw_episodes
+from samovar_training.learner import Learner
+from samovar_training.progress import track
+from samovar_training.recipe import Recipe
+
+_FALSE_ALARMS = 0.05
+_HIDDEN, _STEPS = 16, 400
+_OF_EACH_KIND = 8  # known queries, near strangers and far strangers, in an episode
+
+
+def fit_novelty(signals: Tensor, seed: int) -> dict[str, Floats]:
+    """Logistic loss on what `collect_signals` gave, with known and strange queries weighed equally."""
+    generator = torch.Generator().manual_seed(seed)
+    params = {
+        "novelty_in": torch.randn(N_SIGNALS, _HIDDEN, generator=generator) / 2,
+        "novelty_shift": torch.zeros(_HIDDEN),
+        "novelty_out": torch.zeros(_HIDDEN),
+        "novelty_skip": torch.zeros(N_SIGNALS),
+        "novelty_bias": torch.zeros(1),
+    }
+    optimizer = torch.optim.AdamW([p.requires_grad_() for p in params.values()], lr=0.05)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
+    for _ in range(_STEPS):
+        logits = novelty_logit(params, signals)
+        optimizer.zero_grad()
+        torch.autograd.backward(softplus(logits[:, 0]).mean() + softplus(-logits[:, 1:]).mean())
+        optimizer.step()
+        schedule.step()
+    with torch.no_grad():
+        params["novelty_bias"] -= novelty_logit(params, signals[:, 0]).quantile(1 - _FALSE_ALARMS)
+    return {name: value.detach().numpy() for name, value in params.items()}
+
+
+@torch.no_grad()
+def collect_signals(learner: Learner, images: ImageSet, recipe: Recipe) -> Tensor:
+    """(episodes, kinds, queries, signals), where the first kind of query is the known one."""
+    random = Randomness(images.inputs.device, recipe.seed, 0)
+    settings = recipe.episodes.balanced().model_copy(update={"varied": True})
+    params = {name: value.detach().cpu().numpy() for name, value in learner.params.items()}
+    rows = []
+    for number in track(range(recipe.validation.episodes), "Novelty", recipe.validation.episodes):
+        domain = images.domains[number % len(images.domains)]
+        (episode,) = draw_episodes(replace(images, domains=[domain]), settings, 1, random)
+        episode = _withhold_classes(episode, random)
+        if len(images.domains) > 1:
+            far = _from_elsewhere(images, domain, random)
+            episode = episode.with_inputs(torch.cat([episode.inputs, far[None]], dim=1))
+        features = learner.extract(episode).inputs[0].cpu().numpy()
+        examples, queries = np.split(features, [episode.n_support])
+        classes = episode.members[0].argmax(dim=1).cpu().numpy()
+        support = Support.of(learner.head, params, examples, classes)
+        described = learner.head.describe(params, queries)
+        rows.append(Signals(support)(described, support.task.embed(queries)))
+    return torch.tensor(np.stack(rows)).unflatten(1, (-1, _OF_EACH_KIND))
+
+
+def _withhold_classes(episode: Episodes, random: Randomness) -> Episodes:
+    """Keep some classes' support; the queries become a few of theirs, then a few of the others'."""
+    inputs, classes = episode.inputs[0], episode.members[0].argmax(dim=1)
+    n_known = int(random.host.integers(1, episode.members.shape[-1]))
+    known = classes < n_known
+    examples = known & (torch.arange(len(classes), device=classes.device) < episode.n_support)
+    queries = [inputs[known & ~examples], inputs[~known]]
+    parts = [inputs[examples], *(x[random.integers(len(x), _OF_EACH_KIND)] for x in queries)]
+    return Episodes(torch.cat(parts)[None], episode.members[:, examples, :n_known], len(parts[0]))
+
+
+def _from_elsewhere(images: ImageSet, domain: range, random: Randomness) -> Tensor:
+    others = [other for other in images.domains if other != domain]
+    picks = random.host.integers(len(others), size=_OF_EACH_KIND)
+    classes = [int(random.host.choice(others[pick])) for pick in picks]
+    offsets = (random.uniform(_OF_EACH_KIND) * images.sizes[classes]).long()
+    return images.inputs[images.starts[classes] + offsets]
