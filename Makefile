@@ -1,0 +1,36 @@
+# Each target sets up what it needs in .venv, with the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+
+.PHONY: demo serve test lint bench
+
+demo: .venv/serving
+	$(BIN)/python examples/demo.py
+
+serve: .venv/serving
+	$(BIN)/samovar serve
+
+test: .venv/developing
+	$(BIN)/pytest
+
+lint: .venv/developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# make bench IMAGES=path/to/photos; without IMAGES it varies the example images.
+bench: .venv/developing
+	$(BIN)/python benchmarks/speed.py $(IMAGES)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/serving: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+.venv/developing: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[dev]"
+	touch $@ .venv/serving
