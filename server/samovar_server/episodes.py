@@ -17,10 +17,10 @@ router = APIRouter(tags=["Episodes"])
 async def predict_episode(job: CurrentJob) -> Response:
     """Classify the queries, given a few labelled examples of each class."""
     episode = await job.read(Episode)
-    n_classes = len({example.label for example in episode.support})
     await job.reserve(
         images=len(episode.support) + len(episode.queries),
-        probabilities=len(episode.queries) * n_classes,
+        queries=len(episode.queries),
+        labels={example.label for example in episode.support},
     )
     return await job.reply(await job.run(_classify, job, episode))
 

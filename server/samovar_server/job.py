@@ -2,18 +2,19 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
 from typing import Annotated, ParamSpec, TypeVar
 
 from fastapi import Depends, Request, Response
 from pydantic import BaseModel
+from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 
 from samovar_model.embedding import Embedding
 from samovar_model.errors import CancelledError, InferenceError, InputError
 from samovar_server.errors import BodySizeError, StalledError
-from samovar_server.limits import check_request, enforce
+from samovar_server.limits import check_reply, check_request
 from samovar_server.parsing import parse
 from samovar_server.schemas import Body
 from samovar_server.service import CurrentService, Service
@@ -62,12 +63,9 @@ class Job:
         self._held.callback(asyncio.create_task(self._watch_client()).cancel)
         return body
 
-    async def reserve(self, *, images: int, probabilities: int = 0) -> None:
-        """Wait for room for the features of so many images, and for a reply of that size."""
-        limits = self.limits
-        what = "probabilities (queries × classes) in one reply"
-        enforce(limits, "max_probabilities", probabilities, what, "/queries")
-        share = max(images / limits.max_images, probabilities / limits.max_probabilities)
+    async def reserve(self, *, images: int, queries: int = 0, labels: Collection[str] = ()) -> None:
+        """Wait for room for the features of so many images, and for the reply."""
+        share = max(images / self.limits.max_images, check_reply(queries, labels, self.limits))
         with self.stage("wait"):
             await self._held.enter_async_context(self._service.admission.work.hold(share))
 
@@ -77,7 +75,7 @@ class Job:
 
     async def reply(self, answer: BaseModel) -> Response:
         with self.stage("serialize"):
-            text = await self.run(answer.model_dump_json, exclude_none=True)
+            text = await self.run(to_json, answer, exclude_none=True)
         return Response(text, media_type="application/json")
 
     def embed(self, images: Sequence[bytes]) -> list[Embedding | InputError]:

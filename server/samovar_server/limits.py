@@ -1,10 +1,19 @@
 """Holding a request to the service's limits."""
 
+from collections.abc import Collection
+
+from pydantic_core import to_json
+
 from samovar_model.errors import LimitError
+from samovar_server.errors import BodySizeError
 from samovar_server.schemas import Body, PredictRequest, Queries, Relabel, Support
 from samovar_server.settings import Limits
 
-_CODES = {"max_label_length": "label_too_long", "max_json_depth": "json_too_deep"}
+_CODES = {
+    "max_string_bytes": "string_too_long",
+    "max_label_length": "label_too_long",
+    "max_json_depth": "json_too_deep",
+}
 
 
 def enforce(limits: Limits, name: str, value: int, what: str, pointer: str | None = None) -> None:
@@ -40,3 +49,14 @@ def check_request(body: Body, limits: Limits) -> None:
         enforce(limits, "max_label_length", len(label), "characters in a label", pointer)
     if isinstance(body, PredictRequest):
         enforce(limits, "max_samples", body.n_samples, "samples", "/n_samples")
+
+
+def check_reply(queries: int, labels: Collection[str], limits: Limits) -> float:
+    """Refuse a reply that would be too large; otherwise give its share of the largest."""
+    probabilities = queries * len(labels)
+    what = "probabilities (queries × classes) in one reply"
+    enforce(limits, "max_probabilities", probabilities, what, "/queries")
+    text = 3 * queries * len(to_json(list(labels)))  # in probabilities, std and candidates
+    if text > limits.max_body_bytes:
+        raise BodySizeError("with labels this long, the reply to so many queries", limits)
+    return max(probabilities / limits.max_probabilities, text / limits.max_body_bytes)

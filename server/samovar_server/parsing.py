@@ -38,7 +38,7 @@ def parse(schema: type[B], body: bytearray, content_type: str, limits: Limits) -
 
 
 def _measure_json(text: bytearray, limits: Limits) -> None:
-    """Bound nesting and the number of values first: parsed, `[0,0,…]` grows sixteenfold."""
+    """Bound what parsing would multiply: `[0,0,…]` grows sixteenfold, and a string fivefold."""
     depth = position = 0
     for _ in range(16 * limits.max_images + 1000):  # an example takes 8 marks
         if not (mark := _PUNCTUATION.search(text, position)):
@@ -50,6 +50,8 @@ def _measure_json(text: bytearray, limits: Limits) -> None:
                 position = _REST_OF_STRING.match(text, position).end()  # type: ignore[union-attr]
             else:
                 position = end + 1
+            length = position - mark.end() - 1
+            enforce(limits, "max_string_bytes", length, "bytes in one JSON string")
         elif mark[0] in b"[{":
             depth += 1
             enforce(limits, "max_json_depth", depth, "levels of nesting")

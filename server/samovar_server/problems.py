@@ -50,8 +50,10 @@ def respond(
     request: Request, status: int, error: SamovarError, headers: Mapping[str, str] | None = None
 ) -> Response:
     request.state.error_code = error.code  # for the log and the metrics
-    if status >= 500 and error.__cause__:
+    if status == 500 or (status == 503 and error.__cause__):
         request.state.failure = error
+    else:  # its frames hold the request's images, in a cycle that Python collects only later
+        error.__traceback__ = error.__context__ = error.__cause__ = None
     problem = Problem(
         title=_TITLES[status],
         status=status,

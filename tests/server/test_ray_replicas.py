@@ -20,8 +20,15 @@ pytest.importorskip("ray")
 # Not `ray start`, which reports to its makers even that usage stats are off.
 DRIVER = """
 import sys, ray, ray.serve.scripts
+
+def stay_on_loopback():  # a replica opens a gRPC port on every interface, and no setting stops it
+    from ray.serve._private import replica
+    add_port = replica.add_port_to_grpc_server
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, "127.0.0.1:0")
+
 ray.init(address="local", namespace="serve", include_dashboard=False, num_cpus=4, num_gpus=0,
-         resources={"TPU": 0}, object_store_memory=100 * 2**20)
+         resources={"TPU": 0}, object_store_memory=100 * 2**20,
+         runtime_env={"worker_process_setup_hook": stay_on_loopback})
 ray.serve.scripts.cli(["run", sys.argv[1]])
 """
 
@@ -66,6 +73,16 @@ def cluster(postgres, tiny_model, tmp_path_factory, free_port, wait_until):
         for process in family:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+def test_this_cluster_listens_on_loopback_only(cluster):
+    addresses = {
+        connection.laddr.ip.removeprefix("::ffff:")
+        for process in cluster[1].children(recursive=True)
+        for connection in process.net_connections()
+        if connection.status == psutil.CONN_LISTEN
+    }
+    assert addresses - {"::1"} == {"127.0.0.1"}
 
 
 def test_replicas_answer_as_one_process_does(cluster, http, episode, refusal):

@@ -14,6 +14,7 @@ from samovar_server.settings import Limits
 URL = "/episodes/predict"
 LIMITS = Limits(
     max_body_bytes=600_000,
+    max_string_bytes=1000,
     max_pixels=32 * 32,
     max_images=8,
     max_classes=3,
@@ -63,6 +64,7 @@ def test_each_limit_is_named(http, episode, support, image, check):
         ({"support": support("red", shots=1) + support("tan", "blue", shots=1),
           "queries": [image("red")] * 4}, "max_probabilities", None),
         ({"support": support("yellow")}, "max_label_length", "label_too_long"),
+        ({"queries": ["A" * 1001]}, "max_string_bytes", "string_too_long"),
         ({"n_samples": 257}, "max_samples", None),
         ({"queries": [[[]]]}, "max_json_depth", "json_too_deep"),
     ]:  # fmt: skip
@@ -73,6 +75,15 @@ def test_pixels(connect, episode, refusal):
     with connect(max_pixels=1000) as http:
         problem = refusal(http.post(URL, json=episode), 422, "too_many_pixels")
     assert (problem["limit"], problem["pointer"]) == (1000, "/support/0/image")
+
+
+def test_long_labels_cannot_swell_the_reply(connect, image, refusal):
+    support = [{"label": letter * 256, "image": image("red")} for letter in "abcdefgh"]
+    with connect(max_body_bytes=20_000) as http:
+        reply = http.post(URL, json={"support": support, "queries": [image("red")] * 3})
+        assert reply.status_code == 200
+        reply = http.post(URL, json={"support": support, "queries": [image("red")] * 4})
+        assert "the reply" in refusal(reply, 413, "body_too_large")["detail"]
 
 
 def test_a_form_is_held_to_the_same_limits(http, picture, check):

@@ -99,10 +99,10 @@ async def _ready(job: Job, name: str, body: Queries) -> Fitted:
     """The fitted classifier, once there is room to answer these queries with it."""
     n_queries = len(body.queries)
     if fitted := await job.run(job.shelf.cached, name):
-        await job.reserve(images=n_queries, probabilities=n_queries * len(fitted.classifier.labels))
+        await job.reserve(images=n_queries, queries=n_queries, labels=fitted.classifier.labels)
         return fitted
     size = await job.run(lambda: job.shelf.store().contents(name, limit=1, after=""))
-    await job.reserve(images=n_queries + size.n_examples, probabilities=n_queries * size.n_classes)
+    await job.reserve(images=n_queries + size.n_examples, queries=n_queries, labels=size.labels)
     return await job.run(lambda: job.shelf.cached(name) or job.shelf.fit(name, job.embed))
 
 
