@@ -78,7 +78,7 @@ class Keeper:
     def finish(self) -> None:
         self._curves.close()
         checkpoint, folder = self._checkpoint, self._run / "model"
-        export(checkpoint, self._trainer.images, folder)
+        export(checkpoint, self._images or self._trainer.images, folder)
         assert checkpoint.best is not None
         say(
             f"{checkpoint.step} steps took {checkpoint.seconds:.0f} s. "
