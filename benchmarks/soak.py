@@ -25,7 +25,7 @@ import psutil
 from samovar_model.folders import class_folders, find_images
 from serving import service, unseen
 
-IMAGES = Path(__file__).parents[1] / "examples/images"
+IMAGES = Path(__file__).parents[1] / "server/samovar_server/playground/example"
 SUPPORT = [
     {"label": label, "image": base64.b64encode(path.read_bytes()).decode()}
     for label, paths in class_folders(IMAGES / "support").items()

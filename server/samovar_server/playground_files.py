@@ -1,5 +1,6 @@
 """Serves the playground under a policy that lets it load nothing from elsewhere."""
 
+import mimetypes
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
@@ -23,6 +24,7 @@ class _Files(StaticFiles):
 
 
 def install(app: FastAPI) -> None:
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which fails modules
     files = _Files(directory=Path(__file__).with_name("playground"), check_dir=False)
     app.mount("/playground", files)
 

@@ -80,3 +80,13 @@ def test_the_docs_page_loads_only_from_the_service(http):
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert len(links) >= 2 and "://" not in page
     assert {http.get(link).status_code for link in links} == {200}
+
+
+def test_the_playground_needs_no_key_and_runs_only_its_own_scripts(connect):
+    with connect(api_key="key") as http:
+        for route in ("/", "/playground/index.html"):
+            reply = http.get(route, headers={"Sec-Fetch-Site": "cross-site"})  # a link to it
+            assert reply.headers["content-type"].startswith("text/html")
+            policy = reply.headers["content-security-policy"]
+            assert policy.startswith("default-src 'self';") and "unsafe" not in policy
+        assert http.get("/playground/%2e%2e/app.py").status_code == 404
