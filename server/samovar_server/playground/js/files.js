@@ -1,0 +1,69 @@
+// The ways that files come in: picked, dropped or pasted. Each gives [{ path, file }].
+
+import { element } from "./dom.js";
+import { imagesAmong, isClutter } from "./folders.js";
+import { notify } from "./state.js";
+
+const listed = (files) =>
+  imagesAmong([...files].map((file) => ({ path: file.webkitRelativePath || file.name, file })));
+
+/** Open the system's picker. `options` are the file input's, such as `webkitdirectory`. */
+export function pick(receive, options) {
+  const accept = "image/*,.heic,.heif,.tif,.tiff";
+  const input = element("input", { type: "file", multiple: true, accept, ...options });
+  input.onchange = () => receive(listed(input.files));
+  input.click();
+}
+
+/** Let files be dropped on `zone`, or pasted while the focus is in it. The innermost zone wins. */
+export function acceptFiles(zone, receive) {
+  zone.addEventListener("dragover", (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    claim(event);
+    zone.classList.add("target");
+  });
+  zone.addEventListener("dragleave", () => zone.classList.remove("target"));
+  zone.addEventListener("drop", (event) => {
+    zone.classList.remove("target");
+    if (!event.dataTransfer.files.length) return;
+    claim(event);
+    dropped(event.dataTransfer).then(receive, (error) => {
+      notify(`That could not be read: ${error.message}`);
+    });
+  });
+  zone.addEventListener("paste", (event) => {
+    if (!event.clipboardData.files.length) return;
+    claim(event);
+    receive(listed(event.clipboardData.files));
+  });
+}
+
+function claim(event) {
+  event.preventDefault();
+  event.stopPropagation();
+}
+
+async function dropped({ items, files }) {
+  const entries = [...items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  if (!entries.some((entry) => entry.isDirectory)) return listed(files);
+  return imagesAmong(await walk(entries));
+}
+
+async function walk(entries) {
+  const found = entries.map(async (entry) => {
+    if (entry.isDirectory) return walk(await children(entry));
+    const file = await new Promise((resolve, reject) => entry.file(resolve, reject));
+    return { path: entry.fullPath.slice(1), file };
+  });
+  return (await Promise.all(found)).flat();
+}
+
+async function children(folder) {
+  const reader = folder.createReader();
+  const entries = [];
+  for (;;) {
+    const some = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (!some.length) return entries.filter(({ name }) => !isClutter(name));
+    entries.push(...some); // a reader gives 100 at a time
+  }
+}
