@@ -177,6 +177,17 @@ def test_a_diverging_run_stops_and_saves_nothing_broken(tiny, colours, tmp_path)
     assert not (tmp_path / "checkpoint.pt").exists()
 
 
+def test_a_diverging_whitened_head_says_so_too(write_classes, tmp_path):
+    data = write_classes(tmp_path / "data", [(200, 0, 0), (0, 0, 200)], size=2)
+    changes = [
+        "data={domains=false, validation_domains=[], validation_share=0}",
+        "episodes.n_query=1",
+    ]
+    recipe = load_recipe("fast", [*changes, "optimizer.learning_rate=1e30"])
+    with pytest.raises(SamovarError, match=r"finite.*learning_rate"):
+        train(recipe, data, tmp_path / "run", device="cpu")
+
+
 def test_a_version_1_checkpoint_trains_on_and_is_tested(colours, tmp_path):
     run = shutil.copytree(FIXTURE, tmp_path / "run")
     train(Checkpoint.load(run).recipe.model_copy(update={"steps": 8}), colours, run, device="cpu")

@@ -1,5 +1,7 @@
 """The training loop: steps, curves, validation, checkpoints, and at the end a bundle."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -26,7 +28,7 @@ def train(
     recipe: Recipe, data: Path, out: Path, *, device: str = "auto", compile: bool = False
 ) -> Path:
     """Train, or resume the run in `out`. Returns the folder of the bundle, `out/model`."""
-    with join(pick_device(device)) as process:
+    with join(pick_device(device)) as process, _explain_failed_algebra():
         splits = find_splits(data, recipe.data)
         require_size(splits.train, recipe.episodes.smallest_class)
         require_size(splits.validation, recipe.episodes.balanced().smallest_class)
@@ -94,9 +96,19 @@ def _finite_mean(window: list[Tensor], trainer: Trainer, step: int) -> Terms:
     trainer.process.average([mean])
     size = torch.nn.utils.get_total_norm([mean, *trainer.learner.parameters()])
     if not size.isfinite():
-        raise SamovarError(
-            f"the loss or the weights stopped being finite by step {step}, and were not saved; "
-            "try a lower optimizer.learning_rate, or an optimizer.clip, in a new run",
-            code="diverged",
-        )
+        raise _diverged(f"the loss or the weights stopped being finite by step {step}")
     return Terms(*mean)
+
+
+@contextmanager
+def _explain_failed_algebra() -> Iterator[None]:
+    """A head that factorises a matrix fails on numbers that are not finite, before its loss can."""
+    try:
+        yield
+    except torch.linalg.LinAlgError as error:
+        raise _diverged("the head's numbers stopped being finite") from error
+
+
+def _diverged(what: str) -> SamovarError:
+    advice = "try a lower optimizer.learning_rate, or an optimizer.clip, in a new run"
+    return SamovarError(f"{what}, so training stopped; {advice}", code="diverged")

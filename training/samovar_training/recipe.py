@@ -108,10 +108,13 @@ class Recipe(_Section):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        if isinstance(self.backbone, Dinov2) and (self.data.augment or self.objective.auxiliary):
-            raise ValueError("augmentation and co-training need a backbone that trains")
-        if self.head.kind == "prototypes" and isinstance(self.backbone, Dinov2):
-            raise ValueError("prototypes on a frozen backbone have nothing to train")
+        if isinstance(self.backbone, Dinov2):
+            if self.data.augment or self.objective.auxiliary or self.head.kind == "prototypes":
+                raise ValueError(
+                    "augmentation, co-training and prototypes need a backbone that trains"
+                )
+        elif self.head.kind == "whitened":
+            raise ValueError("the whitened head needs a frozen backbone")
         if self.head.kind == "prototypes" and self.objective.kind != "mc":
             raise ValueError("prototypes have no variance for a KL term: set objective.kind=mc")
         return self
