@@ -1,7 +1,7 @@
 // Taking pictures, as many as the user likes in one go.
 
 import { attempt, open } from "./dialogs.js";
-import { $, counted } from "./dom.js";
+import { $ } from "./dom.js";
 import { pick } from "./files.js";
 
 const dialog = $("#camera-dialog");
@@ -20,7 +20,7 @@ export async function takePictures(title, receive) {
   shutter.onclick = async () => {
     const file = await snapshot();
     receive([{ path: `camera-${++lastNumber}.jpg`, file }]);
-    $("#shots").textContent = `${counted(++taken, "picture")} taken`;
+    $("#shots").textContent = `${++taken} taken`;
     video.animate({ opacity: [0.4, 1] }, 250);
   };
   video.onloadeddata = () => {

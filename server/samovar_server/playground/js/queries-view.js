@@ -9,11 +9,18 @@ import { createCard, updateCard } from "./query-card.js";
 import { changed, signature, state, supportSet } from "./state.js";
 import { judge, leastSureFirst, VERDICTS } from "./verdict.js";
 
+const PAGE = 100; // cards; thousands at once would slow every redraw
+let shown = PAGE;
+
 acceptFiles(document.documentElement, addQueries); // all that misses the classes
 $(".inbox .pick").onclick = () => pick(addQueries);
 $(".inbox .camera").onclick = () => takePictures("Images to classify", addQueries);
 $("#least-sure").onchange = () => changed();
 $("#clear").onclick = clearQueries;
+$("#more").onclick = () => {
+  shown += PAGE;
+  changed();
+};
 $("#csv").onclick = () => {
   const verdictOf = judge(supportSet());
   downloadCsv(inOrder(verdictOf), verdictOf);
@@ -29,10 +36,12 @@ export function showQueries() {
   const current = signature();
   const verdictOf = judge(examples);
   const isStale = (picture) => !picture.error && picture.answer?.signature !== current;
-  list($("#answers"), inOrder(verdictOf), createCard, (card, picture) => {
+  list($("#answers"), inOrder(verdictOf).slice(0, shown), createCard, (card, picture) => {
     card.ariaBusy = String(isStale(picture));
     updateCard(card, picture, verdictOf(picture));
   });
+  $("#more").hidden = queries.length <= shown;
+  setText($("#more"), `Show more (${queries.length - shown} left)`);
 
   const nClasses = new Set(examples.map(({ label }) => label)).size;
   const settled = !queries.some(isStale);

@@ -44,8 +44,8 @@ export function updateCard(card, picture, { kind, headline, reason = "" }) {
   if (answer) {
     const { label, picture: example } = answer.nearest;
     showPicture($(".nearest .picture", card), example);
-    $(".nearest span", card).textContent = `Nearest example: ${label}`;
-    $(".nearest", card).title = example.name;
+    $(".nearest span", card).textContent = `Nearest: ${label}`;
+    $(".nearest", card).title = `The most similar example: ${example.name}`;
   }
 }
 
@@ -60,6 +60,7 @@ function drawChoice(choice, label, { probabilities, std, candidates }) {
   choice.style.setProperty("--p", p);
   choice.style.setProperty("--low", Math.max(0, p - spread));
   choice.style.setProperty("--high", Math.min(1, p + spread));
+  $("i", choice).hidden = spread < 0.015; // too narrow to read as a whisker
   $(".label", choice).textContent = label;
   $(".percent", choice).textContent = percent(p);
   $(".spread", choice).textContent = `±${Math.round(100 * spread)}`;

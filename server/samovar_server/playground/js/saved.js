@@ -23,7 +23,7 @@ async function save(name) {
   }
   const saved = { name, signature: signature() };
   await api.save(name, await encodeSupport(supportSet()));
-  changed({ saved, notice: { text: `Saved “${name}”.` } });
+  changed({ saved, notice: null });
   return true;
 }
 

@@ -34,6 +34,7 @@ export const isSaved = () => state.saved?.signature === signature();
 
 const watchers = [];
 let timer = null;
+let pause = 0; // milliseconds; several times the last redraw, so that redraws never crowd out work
 
 export const watch = (...added) => watchers.push(...added);
 
@@ -42,8 +43,10 @@ export function changed(fields) {
   Object.assign(state, fields);
   timer ??= setTimeout(() => {
     timer = null;
+    const start = performance.now();
     for (const watcher of watchers) watcher();
-  }, 20);
+    pause = Math.min(4 * (performance.now() - start), 250);
+  }, pause);
 }
 
 export const notify = (text) => changed({ notice: { text } });

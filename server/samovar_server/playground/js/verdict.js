@@ -41,7 +41,7 @@ function verdict({ label, unknown, candidates, probabilities, uncertainty }, sho
     const reason = `More examples of ${inWords(candidates, "and")} would help.`;
     return { kind: "more", headline: `Maybe ${label}`, reason };
   }
-  const reason = `It resembles ${candidates.length === 2 ? "both" : "each of them"}.`;
+  const reason = "The image could be read more than one way.";
   return { kind: "torn", headline: inWords(candidates, "or"), reason };
 }
 
