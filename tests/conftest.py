@@ -7,7 +7,19 @@ from PIL import Image, ImageColor
 
 from samovar_model import Predictor
 
-pytest_plugins = ["live_server"] if Path(__file__).with_name("live_server.py").exists() else []
+pytest_plugins = ["live_server"]
+
+EXAMPLES = Path(__file__).parents[1] / "examples/images"
+
+
+@pytest.fixture(scope="session")
+def example_support():
+    return sorted(EXAMPLES.glob("support/*/*"))
+
+
+@pytest.fixture(scope="session")
+def example_queries():
+    return sorted(EXAMPLES.glob("queries/*"))
 
 
 @pytest.fixture(scope="session")

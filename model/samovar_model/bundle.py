@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
-from samovar_model.errors import ModelError
+from samovar_model.errors import ModelError, first_cause
 from samovar_model.heads import AnyHead
 from samovar_model.heads.base import Floats
 
@@ -129,8 +129,8 @@ def _read_manifest(path: Path) -> tuple[Manifest, dict[str, str]]:
         checksums = dict(record.pop("checksums"))
         return Manifest.model_validate(record), checksums
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        raise ModelError(f"{path} is damaged: {cause}", code="damaged_model") from error
+        raise ModelError(
+            f"{path} is damaged: {first_cause(error)}", code="damaged_model"
+        ) from error
     except (OSError, ValueError, TypeError, KeyError) as error:
         raise ModelError(f"{path} is damaged: {error!r}", code="damaged_model") from error

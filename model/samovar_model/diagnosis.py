@@ -1,4 +1,7 @@
-"""Warnings about a support set that will disappoint."""
+"""Warnings about a support set that will disappoint.
+
+The thresholds were chosen on left-out domains; docs/accuracy.md says how often each fires.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -56,9 +59,9 @@ class Diagnosis:
         typical = np.array([np.median(part) for part in np.split(own, self.support.starts[1:])])
         suspect = (
             (np.minimum(counts[classes], counts[rival]) >= _FEWEST_TO_JUDGE)
-            & (cosines[rows, rival] - own > MARGIN)
-            & (cosines[rows, rival] > SHARE * typical[rival])
-            & (own < LOW * typical[classes])
+            & (cosines[rows, rival] - own > 0.25)
+            & (cosines[rows, rival] > 0.5 * typical[rival])
+            & (own < 0.3 * typical[classes])
         )
         for row in sorted(np.flatnonzero(suspect), key=lambda row: own[row]):
             yield self._warning(
@@ -74,7 +77,7 @@ class Diagnosis:
         lost = np.add.reduceat(cosines >= own[:, None], self.support.starts, dtype=np.float32)
         error = (lost / counts[:, None] + (lost / counts[:, None]).T) / 2  # (N, N)
         judged = np.minimum.outer(counts, counts) >= _FEWEST_TO_JUDGE
-        pairs = np.argwhere(np.triu(judged & (error >= ERROR), k=1))
+        pairs = np.argwhere(np.triu(judged & (error >= 0.45), k=1))
         for a, b in pairs[np.argsort(-error[*pairs.T], kind="stable")]:
             yield self._warning(
                 "similar_classes",
@@ -88,7 +91,6 @@ class Diagnosis:
 
     def _warning(self, code: str, message: str, rows: Sequence[int | np.intp]) -> SupportWarning:
         places = sorted(self.indices[row] for row in rows)[:_MOST_POINTERS]
-        return SupportWarning(code=code, message=message, pointers=[f"/support/{p}" for p in places])
-
-
-MARGIN, SHARE, LOW, ERROR = 0.2, 0.6, 0.5, 0.45
+        return SupportWarning(
+            code=code, message=message, pointers=[f"/support/{p}" for p in places]
+        )

@@ -109,7 +109,9 @@ class Builder:
         queries, keys = self.dense(asking, query), self.dense(h, key)
         read = op("MultiHeadAttention", queries, keys, self.dense(h, value), num_heads=self.n_heads)
         merge = self.linear(f"{name}.attention.output.dense")
-        x = op("Add", x, self.dense(read, merge.times(self.weights[f"{name}.layer_scale1.lambda1"])))
+        x = op(
+            "Add", x, self.dense(read, merge.times(self.weights[f"{name}.layer_scale1.lambda1"]))
+        )
 
         exact = number in self.spec.float_mlps
         h, (widen,) = self.normalise(x, f"{name}.norm2", [f"{name}.mlp.fc1"])

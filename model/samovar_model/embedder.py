@@ -104,7 +104,9 @@ class Embedder:
             started = time.perf_counter()
             pixels = preprocess(data, self.backbone.image_size, self._max_pixels)
             decoded = time.perf_counter()
-            values = self._batcher(pixels) if self._batcher else self.backbone.embed(pixels[None])[0]
+            values = (
+                self._batcher(pixels) if self._batcher else self.backbone.embed(pixels[None])[0]
+            )
             embedding = Embedding(digest, values.copy())  # a view would pin the runtime's buffer
             with self._lock:
                 self._stats.decode_seconds += decoded - started

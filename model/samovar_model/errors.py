@@ -11,6 +11,8 @@ SamovarError
 
 from typing import Self
 
+from pydantic import ValidationError
+
 
 class SamovarError(Exception):
     """Carries a stable `code`, a JSON `pointer` to the item at fault, and any `limit` passed."""
@@ -57,3 +59,8 @@ class InferenceError(SamovarError):
 
 class CancelledError(SamovarError):
     code = "cancelled"
+
+
+def first_cause(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

@@ -1,7 +1,7 @@
 """How unlike every class a query is: a small network over how it resembles the support set.
 
 Training fits the network on episodes with strangers among the queries, so users need no negative
-examples. It is shifted so that about 5% of known queries score above one half.
+examples. It is shifted so that few known queries score above one half.
 """
 
 import numpy as np
@@ -66,4 +66,5 @@ def novelty_logit(params: Params, signals: Array) -> Array:
 
 
 def novelty(params: Params, signals: Floats) -> Array:
+    """From 0 to 1. A gentle sigmoid, so that thresholds other than one half are of use."""
     return (1 + np.tanh(novelty_logit(params, signals).astype(np.float64) / 4)) / 2

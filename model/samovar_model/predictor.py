@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Self
 
 from cachetools import LRUCache, cached
+from pydantic import ValidationError
 
 from samovar_model.backbones import Arithmetic, open_backbone
 from samovar_model.bundle import Bundle
 from samovar_model.classifier import Classifier
 from samovar_model.embedder import Embedder, Outcome, Stats
 from samovar_model.embedding import Embedding, require
+from samovar_model.errors import InputError, first_cause
 from samovar_model.images import MAX_PIXELS
 from samovar_model.results import Classification, ModelInfo, Options
 from samovar_model.runtime import Device
@@ -64,9 +66,15 @@ class Predictor:
         novelty_threshold: float = _DEFAULTS.novelty_threshold,
     ) -> Classification:
         """Classify image files, given (label, image file) pairs as examples."""
-        options = Options(
-            n_samples=n_samples, seed=seed, coverage=coverage, novelty_threshold=novelty_threshold
-        )
+        try:
+            options = Options(
+                n_samples=n_samples,
+                seed=seed,
+                coverage=coverage,
+                novelty_threshold=novelty_threshold,
+            )
+        except ValidationError as error:
+            raise InputError(first_cause(error)) from error
         examples = list(support)
         outcomes = self.embed([*(image for _, image in examples), *queries])
         classifier = self.fit(

@@ -16,7 +16,7 @@ from samovar_training.learner import Learner
 from samovar_training.progress import track
 from samovar_training.recipe import Recipe
 
-_FALSE_ALARMS = 0.05
+_FALSE_ALARMS = 0.025  # on these images; new domains see about twice as many
 _HIDDEN, _STEPS = 16, 400
 _OF_EACH_KIND = 8  # known queries, near strangers and far strangers, in an episode
 
@@ -31,7 +31,8 @@ def fit_novelty(signals: Tensor, seed: int) -> dict[str, Floats]:
         "novelty_skip": torch.zeros(N_SIGNALS),
         "novelty_bias": torch.zeros(1),
     }
-    optimizer = torch.optim.AdamW([p.requires_grad_() for p in params.values()], lr=0.05)
+    learned = [value.requires_grad_() for value in params.values()]
+    optimizer = torch.optim.AdamW(learned, lr=0.05, weight_decay=0.5)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
     for _ in range(_STEPS):
         logits = novelty_logit(params, signals)

@@ -19,7 +19,7 @@ from samovar_model.heads.base import Floats, Head, Noise, Params, class_means, u
 
 _FLOOR = 1e-3  # under every scatter, which one shot or identical images would make zero
 _LOG_VAR_RANGE = (-8.0, 6.0)
-_N_CLUES, _N_CLASS_CLUES = 7, 3  # what g knows besides a class's mean; the first are the class's own
+_MOST_SHOTS = 30  # a little past training's episodes; g does not extrapolate further
 
 
 class WhitenedHead(Head):
@@ -35,11 +35,12 @@ class WhitenedHead(Head):
             "fixed_mean": np.zeros((self.n_views, width)),
             "fixed_nuisance": np.zeros((self.n_views, width, min(self.prior_rank, width))),
             "view_logits": np.zeros((2, self.n_views)),
-            "view_slopes": np.array([1.0, 1.0, 0.5]),
-            "whitening": np.array([-1.4, -2.0, 2.0]),
-            "g_weight": np.zeros((_N_CLUES, 2)),
-            "g_class": np.zeros((_N_CLASS_CLUES, 1)),
-            "g_bias": np.array([2.5, -1.0]),
+            "view_slopes": np.array([1.0, 1.5, 0.5]),
+            "whitening": np.array([-1.2, -2.0, 2.0]),
+            "g_scale": np.array([[2.6], [0], [0], [0], [0]]),
+            "g_class_scale": np.zeros((3, 1)),
+            "g_bias": np.zeros((3, 1)),
+            "g_log_var": np.zeros((5, 1)),
         }
         return {name: value.astype(np.float32) for name, value in params.items()}
 
@@ -65,7 +66,7 @@ class WhitenedHead(Head):
         def embed(features: Array) -> Array:
             return whiten(_join(self._views(params, features), view_weights) - centre)
 
-        return WhitenedTask(params, embed, _evidence(whiten(x - centre), members, variance))
+        return WhitenedTask(params, embed, *_evidence(whiten(x - centre), members, variance))
 
     def _views(self, params: Params, features: Array) -> Array:
         """Damp what varies within classes in any domain: (…, Q, D) to unit views (…, V, Q, d)."""
@@ -80,7 +81,8 @@ class WhitenedHead(Head):
 class WhitenedTask:
     params: Params
     whiten: Callable[[Array], Array]
-    evidence: Array  # (…, N, 5), how hard the support set shows the task and each class to be
+    cohesion: Array  # (…, N, 1), how much better than the others a class's examples find it
+    clues: Array  # (…, 1, 5), how hard the support set shows the task to be
 
     def embed(self, features: Array) -> Array:
         return self.whiten(features)
@@ -89,13 +91,17 @@ class WhitenedTask:
         """Weights point along the class mean, with a bias as their last entry: (…, N, D + 1)."""
         xp = array_namespace(means)
         n = counts[..., None]
-        clues = xp.concat([1 / n, _capped_log(n), self.evidence], axis=-1)
-        out = clues @ self.params["g_weight"] + self.params["g_bias"]
-        # Softmax ignores a bias that all classes share, so it reads only the class's own clues.
-        bias = 3 * clues[..., :_N_CLASS_CLUES] @ self.params["g_class"]
-        mean = xp.concat([xp.exp(out[..., :1]) * unit(means), bias], axis=-1)
-        log_var = out[..., 1:]
-        return Gaussian(mean, xp.clip(log_var - xp.log(n) / 2, *_LOG_VAR_RANGE))
+        of_class = xp.concat(
+            [1 / n, xp.log(xp.clip(n, max=_MOST_SHOTS)) / 2, self.cohesion], axis=-1
+        )
+        scale = xp.exp(
+            of_class @ self.params["g_class_scale"] + self.clues @ self.params["g_scale"]
+        )
+        bias = 3 * of_class @ self.params["g_bias"]
+        # The fall with n is built in. Left to learn it, the KL term would hold the variance level.
+        log_var = self.clues @ self.params["g_log_var"] - xp.log(n) / 2
+        mean = xp.concat([scale * unit(means), bias], axis=-1)
+        return Gaussian(mean, xp.clip(log_var, *_LOG_VAR_RANGE))
 
     def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
         """Queries are (unit vector, 1), so a logit has twice its weights' variance."""
@@ -129,8 +135,11 @@ def _weigh_views(params: Params, views: Array, members: Array) -> tuple[Array, A
     return weights, xp.sum(weights * total, axis=-1, keepdims=True)
 
 
-def _evidence(embedded: Array, members: Array, variance: Array) -> Array:
-    """Cross-validate on the support set, so that g can be as sure as this task deserves."""
+def _evidence(embedded: Array, members: Array, variance: Array) -> tuple[Array, Array]:
+    """Cross-validate on the support set, so that g can be as sure as this task deserves.
+
+    The constant factors only bring the clues to a like size, for the optimiser's sake.
+    """
     xp = array_namespace(embedded)
     counts = xp.sum(members, axis=-2)  # (…, N)
     cosines = held_out_cosines(embedded, members, whitened=True)
@@ -144,18 +153,15 @@ def _evidence(embedded: Array, members: Array, variance: Array) -> Array:
         return xp.sum(values * testable, axis=-1, keepdims=True) / weight
 
     by_class = xp.sum(((own - mean(own)) * testable)[..., None] * members, axis=-2) / (counts + 2)
-    n_way = xp.full_like(counts, math.log(min(members.shape[-1], _MOST_SEEN) / 5))
-    clues = [3 * by_class, 2 * mean(own), mean(xp.tanh(6 * (own - rival))), n_way, SPREAD * xp.log(variance / 0.7)]
-    return xp.stack(xp.broadcast_arrays(*clues), axis=-1)
-
-
-SPREAD = 0.0
-_MOST_SEEN = 40
-
-
-def _capped_log(n: Array) -> Array:
-    xp = array_namespace(n)
-    return xp.log(xp.clip(n, max=_MOST_SEEN)) / 2
+    clues = [
+        xp.ones_like(variance),
+        2 * mean(own),
+        mean(xp.tanh(6 * (own - rival))),
+        xp.full_like(variance, 4 / members.shape[-1] - 0.8),  # 0 at five classes
+        # With nothing to cross-validate, the only sign of a hard task is that all looks alike.
+        xp.mean(counts**-2, axis=-1, keepdims=True) * xp.log(xp.clip(variance, min=0.1) / 0.6),
+    ]
+    return 3 * by_class[..., None], xp.stack(clues, axis=-1)
 
 
 def _join(views: Array, weights: Array) -> Array:

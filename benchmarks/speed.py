@@ -1,0 +1,195 @@
+"""Samovar over HTTP beside the do-it-yourself pipeline in process, taking turns, in one run.
+
+    python benchmarks/speed.py [FOLDER_OF_IMAGES] [--only new_images,start]
+
+Every image that is said to be new has a few random bytes after it, so no cache has met it.
+"""
+
+import argparse
+import base64
+import io
+import os
+import random
+import statistics
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import httpx
+import numpy as np
+import psutil
+from peak import share_of_peak
+from peer import Peer
+from PIL import Image
+from serving import service, unseen
+
+from samovar_model.folders import find_images
+
+MODELS = ("fast", "default")
+http = httpx.Client(timeout=600)
+
+
+def medians(rounds, **contenders):
+    """Each contender's median time. They take turns, so that all meet the same machine."""
+    times = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, work in contenders.items():
+            time.sleep(0.05)  # torch's threads spin for a moment after their work
+            started = time.perf_counter()
+            work()
+            times[name].append(time.perf_counter() - started)
+    return {name: statistics.median(values) for name, values in times.items()}
+
+
+def ask(url, support, queries, encode_support=unseen):
+    examples = [{"label": label, "image": encode_support(image)} for label, image in support]
+    body = {"support": examples, "queries": [unseen(image) for image in queries]}
+    http.post(f"{url}/episodes/predict", json=body).raise_for_status()
+
+
+def seen(image):
+    return base64.b64encode(image).decode()
+
+
+def phone_photo(image):
+    """12 megapixels, with enough grain to be as large and as slow as a real one."""
+    pixels = np.asarray(Image.open(io.BytesIO(image)).convert("RGB").resize((4000, 3000)))
+    grain = np.random.default_rng(0).integers(-7, 8, (3000, 4000, 1), dtype=np.int16)
+    file = io.BytesIO()
+    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=90)
+    return file.getvalue()
+
+
+def megabytes(process):
+    return f"{process.memory_info().rss / 1e6:.0f} MB"
+
+
+def row(work, result):
+    print(f"| {work} | {result} |", flush=True)
+
+
+def against_peer(work, times):
+    peer = times.pop("peer")
+    ratios = [f"`{name}` **{peer / t:.1f}×** ({t:.3g} s)" for name, t in times.items()]
+    row(work, f"{', '.join(ratios)}; peer {peer:.3g} s")
+
+
+class Bench:
+    def __init__(self, paths, services):
+        self.paths, self.services, self.peer = paths, services, Peer()
+        self.images = [path.read_bytes() for path in paths]
+        self.urls = {model: url for model, (url, _) in services.items()}
+
+    def episode(self, n_support, n_queries, n_way=5, images=None):
+        files = random.choices(images or self.images, k=n_support + n_queries)
+        return [(str(n % n_way), f) for n, f in enumerate(files[:n_support])], files[n_support:]
+
+    def race(self, work, support, queries):
+        ours = {model: partial(ask, url, support, queries) for model, url in self.urls.items()}
+        against_peer(work, medians(3, peer=lambda: self.peer.fit(support).predict(queries), **ours))
+
+    def new_images(self):
+        self.race("25 support and 75 query images, all new", *self.episode(25, 75))
+        sizes = [f"`{model}` {megabytes(p)}" for model, (_, p) in self.services.items()]
+        row("Resident memory after that", f"{', '.join(sizes)}; peer {megabytes(psutil.Process())}")
+
+    def photos(self):
+        photos = [phone_photo(image) for image in self.images[:5]]
+        size = statistics.mean(map(len, photos)) / 1e6
+        work = f"10 support and 20 query 12-megapixel JPEGs of {size:.1f} MB, sent whole"
+        self.race(work, *self.episode(10, 20, images=photos))
+        peaks = [f"`{model}` {peak_memory(p)}" for model, (_, p) in self.services.items()]
+        row("Peak memory so far", f"{', '.join(peaks)}; peer {peak_memory(psutil.Process())}")
+
+    def repeated(self):
+        support, query = self.episode(25, 1)
+        self.peer.fit(support)
+        ours = {m: partial(ask, url, support, query, seen) for m, url in self.urls.items()}
+        times = medians(21, peer=partial(self.peer.predict, query), **ours)
+        against_peer("25 repeated support images and one new query", times)
+
+    def clients(self):
+        episodes = [self.episode(5, 5) for _ in range(16)]
+
+        def send(n_clients):
+            with ThreadPoolExecutor(n_clients) as pool:
+                list(pool.map(lambda episode: ask(self.urls["fast"], *episode), episodes))
+
+        times = medians(3, one=partial(send, 1), eight=partial(send, 8))
+        row("8 clients at once, `fast`", f"**{times['one'] / times['eight']:.2f}** of one's rate")
+
+    def growth(self):
+        for what, small, large in [
+            ("queries, 30 to 300", (2, 30, 2), (2, 300, 2)),
+            ("support images, 30 to 300", (30, 1), (300, 1)),
+            ("classes, 30 to 300", (30, 1, 30), (300, 1, 300)),
+        ]:
+            works = [partial(ask, self.urls["fast"], *self.episode(*s)) for s in (small, large)]
+            times = medians(3, small=works[0], large=works[1])
+            ratio = times["large"] / times["small"]
+            row(f"Ten times the {what}, `fast`", f"**{ratio:.1f}×** the time")
+
+    def start(self):
+        first, second, query = self.images[:3]
+
+        def ours():
+            with service("default") as (url, process):
+                ask(url, [("a", first), ("b", second)], [query])
+                process.kill()
+
+        def peer():
+            command = [sys.executable, Path(__file__).with_name("peer.py"), *self.paths[:3]]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as p:
+                assert p.stdout.readline().startswith(b"[[")
+                p.kill()
+
+        against_peer("Start to first answer", medians(3, peer=peer, default=ours))
+
+    def level(self):
+        os.environ["SAMOVAR_CACHE_MB"] = "2"  # full early on, so that any growth is a leak
+        sizes, few = [], self.images[:40]
+        with service("fast") as (url, process):
+            for number in range(1, 1001):
+                shape = random.randint(2, 30), random.choice([1, 1, 1, 4]), random.randint(2, 10)
+                ask(url, *self.episode(*shape, images=few), seen)
+                if number % 250 == 0:
+                    sizes.append(megabytes(process))
+        del os.environ["SAMOVAR_CACHE_MB"]
+        row("Memory after each 250 of 1,000 mixed requests, `fast`, 2 MB cache", ", ".join(sizes))
+
+    def peak(self):
+        for model in MODELS:
+            row(f"`{model}` backbone's share of the matrix-multiply peak", share_of_peak(model))
+
+
+def peak_memory(process):
+    status = Path(f"/proc/{process.pid}/status")
+    if not status.exists():
+        return "not measured"
+    return f"{int(status.read_text().partition('VmHWM:')[2].split()[0]) * 1024 / 1e6:.0f} MB"
+
+
+def main():
+    every = "new_images,photos,repeated,clients,growth,start,level,peak"
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "folder", type=Path, nargs="?", default=Path(__file__).parents[1] / "examples"
+    )
+    parser.add_argument("--only", default=every, help=f"any of {every}")
+    args = parser.parse_args()
+    random.seed(0)
+    paths = random.choices(sorted(find_images(args.folder)), k=400)
+    with ExitStack() as stack:
+        bench = Bench(paths, {model: stack.enter_context(service(model)) for model in MODELS})
+        print(http.get(f"{bench.urls['default']}/info").json()["model"])
+        print("\n| Work | Result |\n|---|---|")
+        for name in args.only.split(","):
+            getattr(bench, name)()
+
+
+if __name__ == "__main__":
+    main()
