@@ -21,7 +21,7 @@ def suggest(doubt: Doubles, pool: Floats, labelled: Floats, count: int) -> list[
     covered = (pool @ labelled.T).max(1)
     picks: list[int] = []
     for _ in range(min(count, len(pool))):
-        gains = weights * (np.maximum(similarity - covered, 0) @ weights)
+        gains = np.maximum(similarity - covered, 0) @ weights
         gains[picks] = -1
         picks.append(int(gains.argmax()))
         covered = np.maximum(covered, similarity[picks[-1]])
