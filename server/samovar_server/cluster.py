@@ -14,7 +14,8 @@ from samovar_server.settings import Settings, variable
 
 def app(args: dict[str, Any]) -> serve.Application:
     """`args` are settings by name. The rest come from the replicas' `SAMOVAR_*` variables."""
-    return serve.deployment(serve.ingress()(Samovar)).bind(args)
+    application: serve.Application = serve.deployment(serve.ingress()(Samovar)).bind(args)
+    return application
 
 
 class Samovar:

@@ -12,7 +12,7 @@ from samovar_server.limits import too_many_items
 from samovar_server.settings import MIB, Limits
 
 
-def read_form(body: bytearray, boundary: bytes | None, limits: Limits) -> dict[str, Any]:
+def read_form(body: bytes, boundary: bytes | None, limits: Limits) -> dict[str, Any]:
     """Files come as `support:LABEL` and `query`; other fields are the request's options."""
     form: dict[str, Any] = {}
     try:
@@ -37,7 +37,7 @@ def read_form(body: bytearray, boundary: bytes | None, limits: Limits) -> dict[s
     return form
 
 
-def _split(body: bytearray, boundary: bytes | None, limits: Limits) -> list[Field | File]:
+def _split(body: bytes, boundary: bytes | None, limits: Limits) -> list[Field | File]:
     parts: list[Field | File] = []
     ended: list[bool] = []
     parser = FormParser(
@@ -49,7 +49,7 @@ def _split(body: bytearray, boundary: bytes | None, limits: Limits) -> list[Fiel
         config={"MAX_MEMORY_FILE_SIZE": len(body)},  # never on disk
     )
     for start in range(0, len(body), MIB):
-        parser.write(bytes(body[start : start + MIB]))
+        parser.write(body[start : start + MIB])
         if len(parts) > limits.max_images + 100:
             raise too_many_items(limits)
     if not ended:

@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import AsyncExitStack
+from io import BytesIO
 from typing import Annotated, ParamSpec, TypeVar
 
 from fastapi import Depends, Request, Response
@@ -39,20 +40,20 @@ class Job:
         held.callback(self._gone.set)  # Ray tells of a lost client by cancelling the whole task
 
     async def read(self, schema: type[B]) -> B:
-        body = await self.receive()
+        body = (await self.receive()).getvalue()  # shares the buffer; a bytearray would be copied
         content_type = self._request.headers.get("content-type", "")
         with self.stage("parse"):
             parsed = await self.run(parse, schema, body, content_type, self.limits)
         check_request(parsed, self.limits)
         return parsed
 
-    async def receive(self, *, compressed: bool = False) -> bytearray:
+    async def receive(self, *, compressed: bool = False) -> BytesIO:
         """Take in the body when there is room for it; until then, TCP holds the client back."""
         limit = self.limits.max_body_bytes
         size = int(self._request.headers.get("content-length", limit))
         if size > limit:
             raise BodySizeError("the body", self.limits)
-        body = bytearray()
+        body = BytesIO()
         chunks = self._request.stream()
         if compressed or await self._fill(body, chunks, until=min(_UNRATIONED_BYTES, limit)):
             share = 1 if compressed else size / limit
@@ -94,13 +95,13 @@ class Job:
         if self._gone.is_set():
             raise CancelledError("the client has gone")
 
-    async def _fill(self, body: bytearray, chunks: AsyncIterator[bytes], *, until: int) -> bool:
+    async def _fill(self, body: BytesIO, chunks: AsyncIterator[bytes], *, until: int) -> bool:
         """Read on until the body ends (False) or grows past `until` bytes (True)."""
         seconds = self.limits.max_stall_seconds
         try:
-            while len(body) <= until:
+            while body.tell() <= until:
                 async with asyncio.timeout(seconds):
-                    body += await anext(chunks)
+                    body.write(await anext(chunks))
         except StopAsyncIteration:
             return False
         except ClientDisconnect as error:

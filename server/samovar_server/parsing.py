@@ -21,14 +21,13 @@ _REST_OF_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _EXPECTED = "expected a JSON object in UTF-8, or multipart/form-data; /docs shows both"
 
 
-def parse(schema: type[B], body: bytearray, content_type: str, limits: Limits) -> B:
+def parse(schema: type[B], body: bytes, content_type: str, limits: Limits) -> B:
     """Anything but multipart is read as JSON, since `curl -d` calls its JSON a form."""
     media_type, parameters = parse_options_header(content_type)
     try:
         if media_type.lower() == b"multipart/form-data":
             return schema.model_validate(read_form(body, parameters.get(b"boundary"), limits))
-        if body.startswith(codecs.BOM_UTF8):
-            del body[: len(codecs.BOM_UTF8)]
+        body = body.removeprefix(codecs.BOM_UTF8)
         if not re.match(rb'\s*[{\["]', body):
             raise MediaTypeError(_EXPECTED)
         _measure_json(body, limits)
@@ -37,7 +36,7 @@ def parse(schema: type[B], body: bytearray, content_type: str, limits: Limits) -
         raise _explain(error, schema) from None
 
 
-def _measure_json(text: bytearray, limits: Limits) -> None:
+def _measure_json(text: bytes, limits: Limits) -> None:
     """Bound what parsing would multiply: `[0,0,…]` grows sixteenfold, and a string fivefold."""
     depth = position = 0
     for _ in range(16 * limits.max_images + 1000):  # an example takes 8 marks

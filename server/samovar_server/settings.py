@@ -19,7 +19,7 @@ class Limits:
     max_body_bytes: int = _setting(384 * MIB, "Bytes in a request's body.", min=1)
     max_string_bytes: int = _setting(96 * MIB, "Bytes in a JSON string: one image.", min=1)
     max_pixels: int = _setting(210_000_000, "Pixels in an image.", min=1)
-    max_images: int = _setting(10_000, "Images in a request or a saved classifier.", min=1)
+    max_images: int = _setting(8_000, "Images in a request or a saved classifier.", min=1)
     max_classes: int = _setting(2_000, "Classes in a support set.", min=1)
     max_probabilities: int = _setting(1_000_000, "Queries × classes in a reply.", min=1)
     max_label_length: int = _setting(256, "Characters in a label.", min=1)

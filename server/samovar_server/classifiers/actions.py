@@ -29,14 +29,13 @@ async def save(job: Job, name: str, body: Support, *, replace: bool) -> Written:
     return await job.run(work)
 
 
-async def import_archive(job: Job, name: str, body: bytearray) -> Written:
+async def import_archive(job: Job, name: str, body: io.BytesIO) -> Written:
     def unpack() -> list[archive.Member]:
         # zipfile builds an object for every entry before we could count them.
-        if body.count(b"PK\x01\x02") > 4 * job.limits.max_images + 100:
+        if body.getvalue().count(b"PK\x01\x02") > 4 * job.limits.max_images + 100:
             raise too_many_items(job.limits)
-        with io.BytesIO(body) as file:
-            body.clear()
-            return archive.read(file, job.limits)
+        with body:  # closing frees it
+            return archive.read(body, job.limits)
 
     def work() -> Written:
         store = job.shelf.store()
