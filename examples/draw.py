@@ -49,8 +49,8 @@ class Sketch:
         self.random = random
         self.sheet = Image.new("RGBA", (SIDE, SIDE))
         self.pen = ImageDraw.Draw(self.sheet)
-        self.unit = SIDE / 100 * random.uniform(0.88, 1.04)
-        self.width = random.uniform(0.9, 1.1)
+        self.unit = SIDE / 100 * random.uniform(0.8, 1.04)
+        self.width = random.uniform(0.8, 1.1)
         self.foot = SIDE * random.uniform(0.47, 0.53), SIDE * random.uniform(0.84, 0.89)
 
     def at(self, x: float, y: float) -> Point:
@@ -87,20 +87,22 @@ class Sketch:
 
 
 def cup(s: Sketch, colour: str) -> None:
-    top, base = s.random.uniform(34, 46), s.random.uniform(16, 24)
-    s.lathe(colour, (16, 2), (30, 3), (37, 8))
-    s.oval(GOLD, 0, 8, 37, 7.4)
-    s.oval(colour, 0, 8, 36, 6.8)
+    top, base = s.random.uniform(32, 54), s.random.uniform(16, 26)
+    foot = 8 if top < 44 else 2
+    if top < 44:  # a tall one is a mug, and has no saucer
+        s.lathe(colour, (16, 2), (30, 3), (37, 8))
+        s.oval(GOLD, 0, 8, 37, 7.4)
+        s.oval(colour, 0, 8, 36, 6.8)
     s.tube(colour, 2.3, 2, (22, top - 8), (38, top), (42, top - 17), (28, 17), (15, 15))
-    s.lathe(colour, (11, 8), (9, 10), (base, 13), (25, 27), (26, top), band=(top - 7, top - 4))
+    s.lathe(colour, (11, foot), (base, foot + 3), (25, 27), (26, top), band=(top - 7, top - 4))
     s.mouth(colour, top, 26)
-    for x in (-8, 1, 10):
+    for x in s.random.choice([(-8, 1, 10), ()]):  # steam
         wisp = [(x + 4 * (-1) ** i, top + 8 + 6 * i) for i in range(4)]
         s.pen.line([s.at(*point) for point in curve(wisp)], "#ffffffb0", 12, "curve")
 
 
 def teapot(s: Sketch, colour: str) -> None:
-    top, belly = s.random.uniform(42, 52), s.random.uniform(14, 28)
+    top, belly = s.random.uniform(36, 62), s.random.uniform(12, 30)
     s.tube(colour, 2.6, 2.2, (18, top - 10), (36, top), (44, top - 18), (34, 16), (20, 13))
     s.tube(colour, 6, 2, (-18, 17), (-33, 18), (-32, top - 10), (-41, top - 3))
     s.lathe(colour, (14, 2), (14, 4), (26, 8), (29, belly), (25, top - 7), (13, top), band=(24, 27))
@@ -127,9 +129,9 @@ def samovar(s: Sketch, colour: str) -> None:
 def jug(s: Sketch, colour: str) -> None:
     """A teapot's belly and spout under a cup's open mouth."""
     s.tube(colour, 2.4, 2, (20, 33), (38, 41), (42, 24), (30, 14), (16, 12))
-    s.tube(colour, 5, 2.4, (-16, 22), (-26, 26), (-28, 36), (-33, 40))
-    s.lathe(colour, (13, 2), (12, 4), (24, 8), (28, 24), (22, 36), (23, 42), band=(31, 34))
-    s.mouth(colour, 42, 23)
+    s.tube(colour, 5.5, 2.2, (-16, 19), (-30, 21), (-30, 34), (-38, 40))
+    s.lathe(colour, (13, 2), (12, 4), (24, 8), (29, 24), (21, 37), (21, 43), band=(27, 30))
+    s.mouth(colour, 43, 21)
 
 
 def cactus(s: Sketch, colour: str) -> None:
@@ -167,7 +169,7 @@ def main() -> None:
         for number, colour in enumerate(colours, 1):
             photograph(thing, colour, root / "support" / name / f"{name}-{number}.jpg")
         photograph(thing, unseen, root / "queries" / f"{name}.jpg")
-    photograph(jug, "#d9822b", root / "queries" / "jug.jpg")
+    photograph(jug, GLAZES[0], root / "queries" / "jug.jpg")
     photograph(cactus, "#4f9a4a", root / "queries" / "cactus.jpg")
 
 
