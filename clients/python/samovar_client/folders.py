@@ -10,7 +10,7 @@ from samovar_client.errors import InputError
 
 _IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?)")
 _SYSTEM_FOLDERS = frozenset(
-    {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "__pycache__"}
+    {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
 )
 
 
