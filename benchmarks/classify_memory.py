@@ -43,8 +43,9 @@ def main() -> None:
     where = ["--url", args.url] if args.url else ["--model", TINY_MODEL]
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
-        for label in ("a", "b", "c"):
-            fill(root / "support" / label, 5)
+        for colour in ("red", "green", "blue"):
+            (root / "support" / colour).mkdir(parents=True)
+            Image.new("RGB", (8, 8), colour).save(root / "support" / colour / "1.png")
         folders = fill(root / "few", 100), fill(root / "many", args.files)
         for output in ("table", "json", "csv"):
             few, many = (

@@ -1,0 +1,61 @@
+"""The real default model on the example images, by every way that the manual shows."""
+
+import json
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def default_url(serve):
+    with serve(model="default") as url:
+        yield url
+
+
+@pytest.fixture(autouse=True)
+def beside_the_examples(tmp_path, monkeypatch):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+def snippets(page, language):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert blocks
+    return "".join(blocks)
+
+
+def test_the_examples_show_certainty_doubt_and_novelty(samovar, default_url):
+    images = "examples/images/support", "examples/images/queries"
+    reply = json.loads(samovar("classify", *images, "--format=json", "--url", default_url).out)
+    answers = {Path(answer["id"]).stem: answer for answer in reply["predictions"]}
+
+    assert reply["warnings"] == []
+    for label in ("cup", "samovar", "teapot"):
+        assert (answers[label]["candidates"], answers[label]["unknown"]) == ([label], False)
+        assert answers[label]["uncertainty"]["total"] < answers["jug"]["uncertainty"]["total"]
+    assert set(answers["jug"]["candidates"]) == {"cup", "teapot"}
+    assert answers["cactus"]["unknown"]
+
+
+def test_the_demo(capsys):
+    runpy.run_path("examples/demo.py", run_name="__main__")
+    assert re.search(r"teapot\.jpg +teapot \d+%", capsys.readouterr().out)
+
+
+def test_the_client_s_page(default_url):
+    exec(snippets("client.md", "python").replace("http://127.0.0.1:8000", default_url), {})
+    assert Path("tea.zip").exists()
+
+
+def test_the_command_line_s_page(samovar, default_url, monkeypatch):
+    monkeypatch.setenv("SAMOVAR_URL", default_url)
+    for line in snippets("cli.md", "sh").splitlines():
+        run = samovar(*shlex.split(line)[1:])
+        assert run.status == 0, run.err
+    assert re.search(r"jug\.jpg +jug ", run.out)
