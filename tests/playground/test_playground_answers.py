@@ -1,5 +1,6 @@
 """From examples and queries to answers that a person can read and correct."""
 
+import base64
 import re
 from pathlib import Path
 
@@ -110,32 +111,32 @@ def test_200_queries_show_progress_and_sort_by_doubt(ui, picture):
     assert ui.queries.evaluate_all("cards => cards.map(card => card.ariaLabel)") == list(rows)
 
 
-@pytest.mark.parametrize(
-    ("shots", "fields", "verdict", "headline"),
-    [
-        (3, {"candidates": ["red"]}, "Sure", "red"),
-        (3, {"candidates": ["red"], "unknown": True}, "None of these", "Something else"),
-        (3, {"uncertainty": {"total": 0.6, "epistemic": 0.1}}, "Torn", "red or blue"),
-        (3, {"uncertainty": {"total": 0.6, "epistemic": 0.3}}, "Needs more examples", "Maybe red"),
-        (2, {"uncertainty": {"total": 0.6, "epistemic": 0.1}}, "Needs more examples", "Maybe red"),
-    ],
-)
-def test_verdicts(ui, picture, shots, fields, verdict, headline):
+def test_each_kind_of_reply_gets_its_verdict(ui, picture):
+    doubt = {"candidates": ["red", "blue"], "unknown": False}
+    replies = [
+        {"candidates": ["red"], "unknown": False},
+        {"candidates": ["red"], "unknown": True},
+        doubt | {"uncertainty": {"total": 0.6, "epistemic": 0.3}},
+        doubt | {"uncertainty": {"total": 0.6, "epistemic": 0.05}},
+    ]
+    images = [picture("red", 9 + n) for n in range(len(replies))]
+
     def adjust(route):
-        reply = route.fetch().json()
-        for prediction in reply["predictions"]:
-            prediction.update({"candidates": ["red", "blue"], "unknown": False} | fields)
+        reply, sent = route.fetch().json(), route.request.post_data_json["queries"]
+        for prediction, url in zip(reply["predictions"], sent, strict=True):
+            prediction |= replies[images.index(base64.b64decode(url.partition(",")[2]))]
         route.fulfill(json=reply)
 
     ui.teach(red="red", blue="blue")
-    if shots == 2:
-        ui.button("Remove blue0.png").press("Enter")
-    expect(ui.page.locator(".example")).to_have_count(3 + shots)
-    expect(ui.page.locator("#work")).to_be_hidden()
     ui.page.route("**/episodes/predict", adjust)
-    ui.ask({"q.png": picture("red", 9)})
-    expect(ui.queries.locator(".verdict")).to_have_text(verdict)
-    expect(ui.queries.get_by_role("heading")).to_have_text(headline)
+    ui.ask({f"{n}.png": image for n, image in enumerate(images)})
+    verdicts, headlines = ui.queries.locator(".verdict"), ui.queries.get_by_role("heading")
+    expect(verdicts).to_have_text(["Sure", "None of these", "Needs more examples", "Torn"])
+    expect(headlines).to_have_text(["red", "Something else", "Maybe red", "red or blue"])
+
+    ui.button("Remove blue0.png").press("Enter")  # two examples are too few to blame the image
+    expect(verdicts.last).to_have_text("Needs more examples")
+    ui.results()
 
 
 def test_warnings_stand_beside_their_examples(ui, picture):

@@ -96,7 +96,7 @@ def test_without_a_live_camera_the_phones_own_is_asked_for(ui):
     ui.page.evaluate("delete Navigator.prototype.mediaDevices")  # as over plain HTTP
     with ui.page.expect_file_chooser() as chooser:
         ui.button("Camera").click()
-    assert chooser.value.element.evaluate("input => input.capture") == "environment"
+    assert chooser.value.element.get_attribute("capture") == "environment"
 
 
 def test_bad_files_are_marked_and_the_rest_are_answered(ui, picture):

@@ -11,7 +11,7 @@ let lastNumber = 0;
 
 export async function takePictures(title, receive) {
   // Browsers lend the camera only to HTTPS and localhost. Elsewhere a phone's own app will do.
-  if (!navigator.mediaDevices) return pick(receive, { capture: "environment", multiple: false });
+  if (!navigator.mediaDevices) return pick(receive, { capture: "environment" });
 
   let taken = 0;
   $("h2", dialog).textContent = title;

@@ -8,7 +8,7 @@ import { byClassFolder } from "./folders.js";
 import { isBlank, signature, state } from "./state.js";
 
 acceptFiles($("#support"), edits.addClassFolders);
-$("#add-folder").onclick = () => pick(edits.addClassFolders, { webkitdirectory: true });
+$("#add-folder").onclick = () => pick(edits.addClassFolders, { webkitdirectory: "" });
 $("#add-class").onclick = () => {
   edits.addClass();
   showClasses();

@@ -7,10 +7,11 @@ import { notify } from "./state.js";
 const listed = (files) =>
   imagesAmong([...files].map((file) => ({ path: file.webkitRelativePath || file.name, file })));
 
-/** Open the system's picker. `options` are the file input's, such as `webkitdirectory`. */
-export function pick(receive, options) {
+/** Open the system's picker. `attributes` are the file input's, such as `webkitdirectory`. */
+export function pick(receive, attributes = { multiple: "" }) {
   const accept = "image/*,.heic,.heif,.tif,.tiff";
-  const input = element("input", { type: "file", multiple: true, accept, ...options });
+  const input = element("input", { type: "file", accept });
+  for (const [name, value] of Object.entries(attributes)) input.setAttribute(name, value);
   input.onchange = () => receive(listed(input.files));
   input.click();
 }

@@ -26,7 +26,7 @@ export function updateCard(card, picture, { kind, headline, reason = "" }) {
 
   card.dataset.verdict = kind;
   showPicture($("figure .picture", card), picture);
-  $("h3", card).textContent = $("h3", card).title = headline;
+  $("h3", card).textContent = headline;
   $(".verdict", card).textContent = VERDICTS[kind];
   $(".reason", card).textContent = reason;
 

@@ -30,7 +30,7 @@ export function judge(examples) {
 
 function verdict({ label, unknown, candidates, probabilities, uncertainty }, shots) {
   if (unknown) {
-    const reason = "Unlike your examples. The bars only say what comes closest.";
+    const reason = "Unlike any of your examples.";
     return { kind: "unknown", headline: "Something else", reason };
   }
   if (Object.keys(probabilities).length === 1) return { kind: "alike", headline: label };
@@ -41,7 +41,7 @@ function verdict({ label, unknown, candidates, probabilities, uncertainty }, sho
     const reason = `More examples of ${inWords(candidates, "and")} would help.`;
     return { kind: "more", headline: `Maybe ${label}`, reason };
   }
-  const reason = "The image could be read more than one way.";
+  const reason = "It could be more than one of these.";
   return { kind: "torn", headline: inWords(candidates, "or"), reason };
 }
 
