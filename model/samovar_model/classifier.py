@@ -98,7 +98,8 @@ class Classifier:
         novelties = novelty(self._params, signals)
         similarities = unit(queries) @ self._directions.T  # (Q, S)
         for q, probabilities in enumerate(result.probabilities):
-            ranked = [self.labels[n] for n in candidates(probabilities, options.coverage)]
+            likeliest = candidates(probabilities, options.coverage, self._support.counts)
+            ranked = [self.labels[n] for n in likeliest]
             nearest = similarities[q].argmax()
             yield Prediction(
                 label=ranked[0],

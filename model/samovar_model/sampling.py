@@ -48,14 +48,17 @@ def predictive(
     return Predictive(mean, np.sqrt(variance), entropies / n_samples)
 
 
-def candidates(probabilities: Doubles, coverage: float) -> list[int]:
-    """The likeliest classes, up to the total probability that lies nearest to `coverage`.
+def candidates(probabilities: Doubles, coverage: float, counts: Floats) -> list[int]:
+    """The likeliest classes, up to a total probability near `coverage`.
 
-    Always reaching it would overshoot on every query, and lengthen the lists for nothing.
+    Always reaching it would overshoot on every query, so a class is listed only if enough of its
+    probability is needed: half at one shot, and two thirds with more, when the many sure queries
+    make up for the rest.
     """
+    needed = 2 / 3 - np.mean(counts == 1) / 6
     order = np.argsort(-probabilities, kind="stable")
-    halfway = probabilities[order].cumsum() - probabilities[order] / 2
-    return list(order[: max(1, np.count_nonzero(halfway < coverage))])
+    reached = probabilities[order].cumsum() - (1 - needed) * probabilities[order]
+    return list(order[: max(1, np.count_nonzero(reached < coverage))])
 
 
 def _noise(rng: np.random.Generator, n_draws: int) -> Noise:

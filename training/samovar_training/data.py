@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,12 @@ class ImageSet:
     sizes: Tensor  # (C,)
     largest: int  # the most images in a class, kept here so that nobody asks a GPU for it
     domains: list[range]  # of classes
+
+    @cached_property
+    def directions(self) -> Tensor:
+        """Each class's mean feature, at unit length: (C, D)."""
+        sums = [features.sum(dim=0) for features in torch.split(self.inputs, self.sizes.tolist())]
+        return torch.nn.functional.normalize(torch.stack(sums))
 
     @classmethod
     def of(cls, inputs: Tensor, sizes_by_domain: Sequence[Sequence[int]]) -> "ImageSet":

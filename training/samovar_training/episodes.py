@@ -71,7 +71,11 @@ def _draw_batch(
     n_way = min(settings.n_way, len(domain))
     if settings.varied:
         n_way = int(random.host.integers(2, n_way + 1))
-    classes = domain.start + random.uniform(count, len(domain)).topk(n_way).indices  # (E, N)
+    ranks = random.uniform(count, len(domain))
+    if settings.hard_share and random.host.random() < settings.hard_share:
+        directions = images.directions[domain.start : domain.stop]
+        ranks = directions[ranks.argmax(dim=1)] @ directions.T  # likeness to one class
+    classes = domain.start + ranks.topk(n_way).indices  # (E, N)
     sizes = images.sizes[classes]
 
     ways = torch.arange(n_way, device=random.device)

@@ -52,6 +52,7 @@ class EpisodeSettings(_Section):
     n_query: PositiveInt = 15  # for each class
     n_pooled_queries: NonNegativeInt = 0  # if set, training draws so many in all, of any classes
     varied: bool = False  # ways and shots differ between episodes, up to n_way and n_shot
+    hard_share: float = Field(0.0, ge=0, le=1)  # of episodes, whose classes are neighbours
     per_step: PositiveInt = 4  # for each process
 
     @property
@@ -113,8 +114,8 @@ class Recipe(_Section):
                 raise ValueError(
                     "augmentation, co-training and prototypes need a backbone that trains"
                 )
-        elif self.head.kind == "whitened":
-            raise ValueError("the whitened head needs a frozen backbone")
+        elif self.head.kind == "whitened" or self.episodes.hard_share:
+            raise ValueError("hard episodes and the whitened head need a frozen backbone")
         if self.head.kind == "prototypes" and self.objective.kind != "mc":
             raise ValueError("prototypes have no variance for a KL term: set objective.kind=mc")
         return self

@@ -52,12 +52,13 @@ def collect_signals(learner: Learner, images: ImageSet, recipe: Recipe) -> Tenso
     settings = recipe.episodes.balanced().model_copy(update={"varied": True})
     params = {name: value.detach().cpu().numpy() for name, value in learner.params.items()}
     rows = []
+    domains = [replace(images, domains=[domain]) for domain in images.domains]
     for number in track(range(recipe.validation.episodes), "Novelty", recipe.validation.episodes):
-        domain = images.domains[number % len(images.domains)]
-        (episode,) = draw_episodes(replace(images, domains=[domain]), settings, 1, random)
+        one = domains[number % len(domains)]
+        (episode,) = draw_episodes(one, settings, 1, random)
         episode = _withhold_classes(episode, random)
         if len(images.domains) > 1:
-            far = _from_elsewhere(images, domain, random)
+            far = _from_elsewhere(images, one.domains[0], random)
             episode = episode.with_inputs(torch.cat([episode.inputs, far[None]], dim=1))
         features = learner.extract(episode).inputs[0].cpu().numpy()
         examples, queries = np.split(features, [episode.n_support])

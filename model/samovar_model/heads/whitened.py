@@ -4,7 +4,6 @@ Features are V views of equal width d, end to end. The learned numbers are few a
 d, because anything larger learns the training domains instead of the task.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
@@ -18,6 +17,7 @@ from samovar_model.heads.algebra import held_out_cosines, whitener
 from samovar_model.heads.base import Floats, Head, Noise, Params, class_means, unit
 
 _FLOOR = 1e-3  # under every scatter, which one shot or identical images would make zero
+_USUAL_VARIANCE = 0.6  # of unit views over a support set
 _LOG_VAR_RANGE = (-8.0, 6.0)
 _MOST_SHOTS = 30  # a little past training's episodes; g does not extrapolate further
 
@@ -37,6 +37,7 @@ class WhitenedHead(Head):
             "view_logits": np.zeros((2, self.n_views)),
             "view_slopes": np.array([1.0, 1.5, 0.5]),
             "whitening": np.array([-1.2, -2.0, 2.0]),
+            "stretch": np.array([0.3]),
             "g_scale": np.array([[2.6], [0], [0], [0], [0]]),
             "g_class_scale": np.zeros((3, 1)),
             "g_bias": np.zeros((3, 1)),
@@ -59,14 +60,17 @@ class WhitenedHead(Head):
         middle = xp.mean(means, axis=-2, keepdims=True)
         # Rows whose scatter is the within-class scatter, plus a little of the class means'.
         between = xp.exp(log_between / 2) * (means - middle) / xp.sqrt(counts)[..., None]
-        whiten = whitener(x - members @ (means - between), xp.exp(log_ridge) * variance[..., None])
+        ridge = xp.exp(log_ridge) * variance[..., None]
+        whiten = whitener(x - members @ (means - between), ridge)
         # Not quite all of the middle goes, or two classes would always be opposites.
         centre = middle / (1 + xp.exp(-centring))
 
         def embed(features: Array) -> Array:
             return whiten(_join(self._views(params, features), view_weights) - centre)
 
-        return WhitenedTask(params, embed, *_evidence(whiten(x - centre), members, variance))
+        stretch = params["stretch"] * _singleness(counts)[..., None]
+        evidence = _evidence(whiten(x - centre), members, variance)
+        return WhitenedTask(params, embed, ridge, stretch, *evidence)
 
     def _views(self, params: Params, features: Array) -> Array:
         """Damp what varies within classes in any domain: (…, Q, D) to unit views (…, V, Q, d)."""
@@ -81,6 +85,8 @@ class WhitenedHead(Head):
 class WhitenedTask:
     params: Params
     whiten: Callable[[Array], Array]
+    ridge: Array  # (…, 1, 1)
+    stretch: Array  # (…, 1, 1), the power of a query's squared length that `inputs` keeps
     cohesion: Array  # (…, N, 1), how much better than the others a class's examples find it
     clues: Array  # (…, 1, 5), how hard the support set shows the task to be
 
@@ -103,11 +109,22 @@ class WhitenedTask:
         mean = xp.concat([scale * unit(means), bias], axis=-1)
         return Gaussian(mean, xp.clip(log_var, *_LOG_VAR_RANGE))
 
+    def inputs(self, queries: Array) -> Array:
+        """What the weights multiply, (…, Q, D + 1): a query's direction, and 1 for the bias.
+
+        At one shot it keeps some of its length, since a query that lies in the middle of the
+        examples is a sign that the classes overlap.
+        """
+        xp = array_namespace(queries)
+        squared = xp.vecdot(queries, queries)[..., None] * self.ridge  # as before whitening
+        length = xp.clip(squared / _USUAL_VARIANCE, min=0.01) ** self.stretch
+        return xp.concat([length * unit(queries), xp.ones_like(length)], axis=-1)
+
     def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
-        """Queries are (unit vector, 1), so a logit has twice its weights' variance."""
-        mean = unit(queries) @ weights.mean[..., :-1].mT + weights.mean[..., -1:].mT  # (…, Q, N)
-        log_var = weights.log_var.mT + math.log(2)  # (…, 1, N)
-        return Gaussian(mean, log_var).sample(noise(tuple(log_var.shape)))
+        """A logit is linear in Gaussian weights, so it is Gaussian too and is drawn directly."""
+        xp, x = array_namespace(queries), self.inputs(queries)
+        log_var = xp.log(xp.vecdot(x, x))[..., None] + weights.log_var.mT  # (…, Q, N)
+        return Gaussian(x @ weights.mean.mT, log_var).sample(noise(weights.log_var.mT.shape))
 
 
 def _weigh_views(params: Params, views: Array, members: Array) -> tuple[Array, Array]:
@@ -159,9 +176,14 @@ def _evidence(embedded: Array, members: Array, variance: Array) -> tuple[Array, 
         mean(xp.tanh(6 * (own - rival))),
         xp.full_like(variance, 4 / members.shape[-1] - 0.8),  # 0 at five classes
         # With nothing to cross-validate, the only sign of a hard task is that all looks alike.
-        xp.mean(counts**-2, axis=-1, keepdims=True) * xp.log(xp.clip(variance, min=0.1) / 0.6),
+        _singleness(counts) * xp.log(xp.clip(variance, min=0.1) / _USUAL_VARIANCE),
     ]
     return 3 * by_class[..., None], xp.stack(clues, axis=-1)
+
+
+def _singleness(counts: Array) -> Array:
+    """1 where every class has one example, and soon 0 as they get more: (…, 1)."""
+    return array_namespace(counts).mean(counts**-2, axis=-1, keepdims=True)
 
 
 def _join(views: Array, weights: Array) -> Array:
