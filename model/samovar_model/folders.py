@@ -9,7 +9,7 @@ from pathlib import Path
 from samovar_model.errors import InputError
 
 _IMAGE_SUFFIX = re.compile(
-    r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?)\Z"
+    r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?|p[bgpn]m)\Z"
 )
 # Where archivers, Windows and file servers keep thumbnails, resource forks and deleted files.
 _SYSTEM_FOLDERS = frozenset(

@@ -15,7 +15,7 @@ def create(root, *names):
 
 
 def test_clutter_is_skipped_and_images_are_found_at_any_depth(tmp_path):
-    cats = create(tmp_path, "cat/2024/May/a b.JPG", "cat/b.HEIC", "cat/c.jpg/d.tiff")
+    cats = create(tmp_path, "cat/2024/May/a b.JPG", "cat/b.HEIC", "cat/c.jpg/d.tiff", "cat/e.pgm")
     create(tmp_path, ".DS_Store", "README.md", "cat/._b.jpg", "cat/Thumbs.db", "cat/notes.txt")
     create(tmp_path, "__MACOSX/cat/b.jpg", "cat/@eaDir/b.jpg", ".ipynb_checkpoints/a.png")
     os.mkfifo(tmp_path / "cat/pipe.jpg")

@@ -34,7 +34,7 @@ def save(image, file_format, **options):
 FILES = {
     name: save(NOISE, name)
     for name in ["JPEG", "PNG", "WebP", "AVIF", "HEIC", "GIF", "BMP", "TIFF"]
-}
+} | {"Netpbm": save(NOISE, "PPM")}
 VARIANTS = [
     save(NOISE, "JPEG", progressive=True),
     save(NOISE, "TIFF", compression="tiff_lzw"),
@@ -68,7 +68,7 @@ def test_a_truncated_file(name, kept):
         (save(NOISE, "PDF"), "a PDF document"),
         (save(NOISE, "EPS"), "a PostScript document"),
         (save(NOISE, "JPEG2000"), "a JPEG 2000 image"),
-        (save(NOISE, "PPM"), "a Netpbm image"),
+        (b"P2 2 1 255\n0 255\n", "a Netpbm image in plain text"),
         (save(NOISE, "ICO"), "not an image of a known format"),
         (b'<?xml version="1.0"?>\n<svg xmlns="http://www.w3.org/2000/svg"/>', "an SVG drawing"),
         (b"<!DOCTYPE html>\n<HTML><svg></svg>404", "a web page"),

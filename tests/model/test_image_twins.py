@@ -110,7 +110,8 @@ def test_the_first_frame_or_page_is_used(file_format):
 
 
 @pytest.mark.parametrize(
-    ("file_format", "options"), [("PNG", {}), ("BMP", {}), ("TIFF", {"compression": "group4"})]
+    ("file_format", "options"),
+    [("PNG", {}), ("BMP", {}), ("PPM", {}), ("TIFF", {"compression": "group4"})],
 )
 def test_one_bit(file_format, options):
     assert error(save(~INK, file_format, **options), DRAWING) == 0
@@ -123,6 +124,20 @@ def test_one_bit(file_format, options):
 def test_colour_modes(mode, file_format):
     image = Image.fromarray(RGB).convert(mode, palette=Image.Palette.ADAPTIVE)
     assert error(save(image, file_format), RGB) < (7 if mode == "P" else 2)
+
+
+@pytest.mark.parametrize("white", [100, 255, 4095, 65535])
+@pytest.mark.parametrize(("magic", "twin"), [("P5", GREY), ("P6", RGB)], ids=["PGM", "PPM"])
+def test_netpbm(magic, twin, white):
+    samples = np.rint(twin / 255 * white).astype(">u2" if white > 255 else "u1")
+    data = f"{magic}\n# a comment\n96 64\n{white}\n".encode() + samples.tobytes()
+    assert error(data, twin) <= (1 if white < 255 else 0)
+
+
+@pytest.mark.parametrize(("magic", "twin"), [("P5", GREY), ("P6", RGB)], ids=["PGM", "PPM"])
+def test_netpbm_from_a_sensor_that_fills_part_of_its_range(magic, twin):
+    samples = np.rint(twin / 255 * 4095).astype(">u2")
+    assert error(f"{magic} 96 64 65535\n".encode() + samples.tobytes(), twin) == 0
 
 
 # Orientation

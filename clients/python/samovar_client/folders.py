@@ -8,7 +8,9 @@ from pathlib import Path
 
 from samovar_client.errors import InputError
 
-_IMAGE_SUFFIX = re.compile(r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?)")
+_IMAGE_SUFFIX = re.compile(
+    r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?|p[bgpn]m)"
+)
 _SYSTEM_FOLDERS = frozenset(
     {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
 )

@@ -37,7 +37,7 @@ TiffImagePlugin.OPEN_INFO |= {
 def is_deep(image: ImageFile) -> bool:
     if image.mode not in ("RGB", "RGBA"):
         return image.mode.startswith(("I", "F"))
-    if image.format == "PNG":
+    if image.format in ("PNG", "PPM"):
         return ";16" in _layout(image.tile[0].args)
     premultiplied = _tiff_tag(image, Tag.ExtraSamples) == 1  # written by editors, at full range
     return _tiff_tag(image, Tag.BitsPerSample) == 16 and not premultiplied

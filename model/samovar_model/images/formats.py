@@ -39,6 +39,7 @@ _FORMATS = (
     Format("GIF", rb"GIF8[79]a", "PIL.GifImagePlugin:GifImageFile", 10),
     Format("BMP", rb"BM.{13}\0\0\0", "PIL.BmpImagePlugin:BmpImageFile", 5),
     Format("TIFF", rb"II[*+]\0|MM\0\*", "PIL.TiffImagePlugin:TiffImageFile", 12),
+    Format("Netpbm", rb"P[4-6]\s+[#\d]", "samovar_model.images.netpbm:NetpbmFile", 12),
 )
 # What people send by mistake, so that the error can name it.
 _OTHER_FILES = {
@@ -49,7 +50,7 @@ _OTHER_FILES = {
     rb"8BPS": "a Photoshop document",
     rb"\xff\x0a|\0\0\0\x0cJXL ": "a JPEG XL image",
     rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ": "a JPEG 2000 image",
-    rb"P[1-7]\s+[#\d]": "a Netpbm image",
+    rb"P[1-3]\s+[#\d]": "a Netpbm image in plain text, not binary",
     rb".{128}DICM": "a DICOM image",
     rb".{4}ftypcrx |FUJIFILMCCD|IIRO|IIU\0": "a camera's raw file",
     rb".{4}ftyp|\x1a\x45\xdf\xa3|RIFF.{4}AVI ": "a video",

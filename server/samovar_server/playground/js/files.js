@@ -9,7 +9,7 @@ const listed = (files) =>
 
 /** Open the system's picker. `attributes` are the file input's, such as `webkitdirectory`. */
 export function pick(receive, attributes = { multiple: "" }) {
-  const accept = "image/*,.heic,.heif,.tif,.tiff";
+  const accept = "image/*,.heic,.heif,.tif,.tiff,.pbm,.pgm,.ppm,.pnm";
   const input = element("input", { type: "file", accept });
   for (const [name, value] of Object.entries(attributes)) input.setAttribute(name, value);
   input.onchange = () => receive(listed(input.files));

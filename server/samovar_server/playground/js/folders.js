@@ -1,7 +1,8 @@
 // Folders as people keep them, read by the same rules as the command line's.
 
-const IMAGE = /\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?)$/i;
-const CLUTTER = /^(\..*|__MACOSX|\$RECYCLE\.BIN|System Volume Information|@eaDir|#recycle)$/;
+const IMAGE = /\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?|p[bgpn]m)$/i;
+const CLUTTER =
+  /^(\..*|__MACOSX|\$RECYCLE\.BIN|System Volume Information|@eaDir|#recycle|lost\+found)$/;
 
 export const isClutter = (name) => CLUTTER.test(name);
 
