@@ -81,13 +81,14 @@ class Job:
 
     def embed(self, images: Sequence[bytes]) -> list[Embedding | InputError]:
         """Blocks, so call it under `run`."""
+        worked = self.predictor.stats().backbone_seconds
         try:
             with self.stage("embed"):
                 outcomes = self.predictor.embed(images, cancelled=self._gone)
         except InferenceError:
             self._service.failures += 1
             raise
-        if any(isinstance(outcome, Embedding) for outcome in outcomes):
+        if self.predictor.stats().backbone_seconds > worked:  # the cache alone proves nothing
             self._service.failures = 0
         return outcomes
 

@@ -78,6 +78,23 @@ def test_health_follows_inference(make_app, serve_app, episode, refusal):
         assert http.get("/health").status_code == 200
 
 
+def test_answers_from_the_cache_do_not_pass_for_health(make_app, serve_app, episode, refusal):
+    app, faults = make_app(), []
+
+    def fail(_):
+        if faults:
+            raise faults.pop()
+
+    before_embedding(app, fail)
+    with serve_app(app) as url, httpx.Client(base_url=url) as http:
+        assert http.post(URL, json=episode).status_code == 200
+        for _ in range(3):
+            faults.append(InferenceError("the device is lost"))
+            refusal(http.post(URL, json=episode), 500, "inference_failed")
+            assert http.post(URL, json=episode).status_code == 200
+        refusal(http.get("/health"), 503, "unhealthy")
+
+
 def test_metrics(serve, episode):
     with serve() as url:
         for body in (episode, episode, {}):
