@@ -160,6 +160,19 @@ def test_on_error_takes_the_bad_queries_and_keeps_the_rest(serve, support, pictu
     }
 
 
+def test_a_file_too_long_for_json_is_named_and_spoils_no_other(serve, support, picture, write):
+    queries, errors = [picture("red"), write("big.tif", bytes(9000)), picture("blue")], []
+    with serve(max_string_bytes=8000) as url, SamovarClient(url) as client:
+        result = client.classify(support, queries, on_error=errors.append)
+        with pytest.raises(LimitError, match=r"big\.tif: .* 8,000 bytes"):
+            client.classify({"big": queries[1]}, queries[0], on_error=errors.append)
+
+    assert [p.label for p in result.predictions] == ["red", "blue"]
+    assert [(e.code, e.pointer, e.file) for e in errors] == [
+        ("string_too_long", "/queries/1/image", str(queries[1]))
+    ]
+
+
 def test_the_key_comes_from_the_argument_or_the_environment(serve, support, picture, monkeypatch):
     def label(**key):
         with SamovarClient(url, **key) as client:

@@ -64,9 +64,11 @@ class Connection:
     ) -> Plan[httpx.Response]:
         """Send lists of images. A query that `on_error` takes is removed from its list."""
         while True:
-            body = json.dumps({**images, **(fields or {})}, default=_to_json).encode()
-            headers = {"Content-Type": "application/json"}
             try:
+                for part, uploads in images.items():
+                    _check_lengths(part, uploads, (yield from self.info()).limits.max_string_bytes)
+                body = json.dumps({**images, **(fields or {})}, default=_to_json).encode()
+                headers = {"Content-Type": "application/json"}
                 return (yield from self.send(method, path, content=body, headers=headers))
             except InputError as error:
                 found = re.fullmatch(r"/(support|queries)/(\d+)(.*)", error.pointer or "")
@@ -117,6 +119,14 @@ def _checked(url: str) -> str:
     except httpx.InvalidURL:
         pass
     raise InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000", "invalid_url")
+
+
+def _check_lengths(part: str, uploads: list[Upload], limit: int) -> None:
+    """The service refuses a long string before parsing, so it cannot say which image it was."""
+    for index, upload in enumerate(uploads):
+        if len(upload.base64) > limit:
+            message = f"as base64, the image is over {limit:,} bytes (max_string_bytes)"
+            raise LimitError(message, "string_too_long", f"/{part}/{index}/image", limit=limit)
 
 
 def _to_json(value: Any) -> Any:

@@ -95,6 +95,7 @@ class ModelInfo(Reply):
 
 class Limits(Reply):
     max_body_bytes: int
+    max_string_bytes: int
     max_pixels: int
     max_images: int
     max_classes: int
