@@ -91,7 +91,8 @@ class Episode(PredictRequest, Support):
 
 
 class SuggestRequest(Queries):
-    count: int = Field(default=10, ge=1, description="The most images to suggest.")
+    # Each pick compares all pairs in a shortlist that grows with the count.
+    count: int = Field(default=10, ge=1, le=1000, description="The most images to suggest.")
 
 
 class Relabel(Body):

@@ -189,6 +189,11 @@ def test_suggestions(http, url, image):
     assert second["confidence"] == pytest.approx(guess[second["index"]]["confidence"], abs=1e-3)
 
 
+def test_too_many_suggestions_are_refused(http, url, image, refusal):
+    reply = http.post(f"{url}/suggest", json={"queries": [image("red")], "count": 1001})
+    assert refusal(reply, 422, "invalid_field")["pointer"] == "/count"
+
+
 def test_an_export_holds_class_folders_and_comes_back_the_same(http, image, tmp_path):
     labels = ["cat", "Cat", "../up", ".dot", "a/b", "a_b", "CON", "e\u0301", "猫" * 200, "__MACOSX"]
     labels.append("labels.json")

@@ -10,7 +10,7 @@ import pytest
 from samovar_server import Settings
 
 ROOT = Path(__file__).parents[2]
-EXAMPLE = "server/samovar_server/playground/example"
+EXAMPLE = "examples/images"
 
 
 def run_commands(page, url, folder):
