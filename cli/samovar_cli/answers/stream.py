@@ -58,7 +58,7 @@ def _is_folder(path: Path) -> bool:
 
 def _show_warnings(source: Source) -> None:
     for warning in source.heading.warnings:
-        files = [source.files.get(p, p) for p in warning.pointers if p != "/support"]
+        files = [source.files.get(pointer, pointer) for pointer in warning.pointers]
         if len(files) > _FILES_IN_A_WARNING:
             files[_FILES_IN_A_WARNING:] = [f"and {len(files) - _FILES_IN_A_WARNING} more"]
         warn(warning.message, *files)

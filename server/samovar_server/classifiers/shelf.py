@@ -43,8 +43,8 @@ class Fitted:
         return answer
 
     def _by_id(self, pointer: str) -> str:
-        index = pointer.removeprefix("/support/")
-        return f"/examples/{self.ids[int(index)]}" if index.isdigit() else "/examples"
+        index = int(pointer.removeprefix("/support/"))
+        return f"/examples/{self.ids[index]}"
 
 
 class Shelf:
