@@ -22,12 +22,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 import psutil
+from PIL import Image
+
 from peak import share_of_peak
 from peer import Peer
-from PIL import Image
-from serving import service, unseen
-
 from samovar_model.folders import find_images
+from serving import service, unseen
 
 MODELS = ("fast", "default")
 http = httpx.Client(timeout=600)

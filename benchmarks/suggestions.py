@@ -12,10 +12,10 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
-from serving import service
 
 from samovar_client import SamovarClient
 from samovar_model.folders import class_folders
+from serving import service
 
 ROUNDS, STEP, TRIALS = 10, 5, 3
 
@@ -63,7 +63,11 @@ def main():
     added = STEP * np.arange(ROUNDS + 1)
     needed = np.interp(chance, np.maximum.accumulate(ours), added, right=np.nan)
     print("| Labels added |", " | ".join(map(str, added)), "|\n|---" + "|---" * len(added) + "|")
-    for name, values in [("Random, %", chance), ("Suggested, %", ours), ("Labels to match", needed)]:
+    for name, values in [
+        ("Random, %", chance),
+        ("Suggested, %", ours),
+        ("Labels to match", needed),
+    ]:
         print(f"| {name} |", " | ".join(f"{value:.1f}" for value in values), "|")
 
 

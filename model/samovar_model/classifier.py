@@ -1,5 +1,6 @@
 """One support set, turned into a distribution over classifiers."""
 
+import threading
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from samovar_model.backbones import Backbone
 from samovar_model.bundle import Bundle
 from samovar_model.diagnosis import Diagnosis
 from samovar_model.embedding import Embedding
-from samovar_model.errors import InputError
+from samovar_model.errors import CancelledError, InputError
 from samovar_model.heads.base import Floats, unit
 from samovar_model.novelty import Signals, novelty
 from samovar_model.results import (
@@ -59,16 +60,24 @@ class Classifier:
         self.nbytes = 4 * features.nbytes  # roughly, for caches
 
     def predict(
-        self, embeddings: Sequence[Embedding], options: Options | None = None
+        self,
+        embeddings: Sequence[Embedding],
+        options: Options | None = None,
+        cancelled: threading.Event | None = None,
     ) -> Classification:
         options = options or Options()
+        predictions: list[Prediction] = []
+        for queries in self._features(embeddings):
+            if cancelled and cancelled.is_set():
+                raise CancelledError("The caller stopped waiting.")
+            predictions += self._predict(queries, options)
         return Classification(
             model=self._name,
             labels=self.labels,
             n_samples=options.n_samples,
             seed=options.seed,
             warnings=self.warnings,
-            predictions=[p for x in self._features(embeddings) for p in self._predict(x, options)],
+            predictions=predictions,
         )
 
     def suggest(self, embeddings: Sequence[Embedding], count: int) -> list[int]:

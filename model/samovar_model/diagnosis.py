@@ -1,6 +1,6 @@
 """Warnings about a support set that will disappoint.
 
-The thresholds were chosen on left-out domains; docs/accuracy.md says how often each fires.
+The thresholds were chosen on left-out domains, to be quiet on clean support sets.
 """
 
 from collections.abc import Iterator, Sequence
@@ -46,8 +46,8 @@ class Diagnosis:
             for a, b in start + np.argwhere(same & (classes[block, None] < classes[start:])):
                 yield self._warning(
                     "conflicting_labels",
-                    f"The same picture is an example of both {self._name(classes[a])} "
-                    f"and {self._name(classes[b])}.",
+                    "The same picture, or nearly, is an example of both "
+                    f"{self._name(classes[a])} and {self._name(classes[b])}.",
                     [a, b],
                 )
 
@@ -86,10 +86,10 @@ class Diagnosis:
                 np.flatnonzero((classes == a) | (classes == b)).tolist(),
             )
 
-    def _name(self, number: int | np.intp) -> str:
+    def _name(self, number: int) -> str:
         return f"'{self.labels[number]}'"
 
-    def _warning(self, code: str, message: str, rows: Sequence[int | np.intp]) -> SupportWarning:
+    def _warning(self, code: str, message: str, rows: Sequence[int]) -> SupportWarning:
         places = sorted(self.indices[row] for row in rows)[:_MOST_POINTERS]
         return SupportWarning(
             code=code, message=message, pointers=[f"/support/{p}" for p in places]

@@ -49,7 +49,7 @@ def centre_weights(side: int) -> Matrix:
     """A Gaussian window over the patches, (side·side,), that sums to 1."""
     offsets = (np.arange(side, dtype=np.float32) + 0.5) / side - 0.5
     line = np.exp(-((offsets / CENTRE_WIDTH) ** 2) / 2)
-    return np.outer(line, line).ravel() / line.sum() ** 2
+    return np.asarray(np.outer(line, line).ravel() / line.sum() ** 2)
 
 
 def resample(grid: Matrix, side: int) -> Matrix:

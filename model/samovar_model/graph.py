@@ -7,7 +7,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-_FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention", "SkipLayerNormalization"}
+_FUSED = {"DynamicQuantizeMatMul", "MultiHeadAttention"}
 
 
 class Graph:

@@ -4,10 +4,10 @@ import hashlib
 import threading
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from cachetools import LRUCache, cached
-from pydantic import ValidationError
+from pydantic import BaseModel, PositiveInt, StrictBytes, ValidationError
 
 from samovar_model.backbones import Arithmetic, open_backbone
 from samovar_model.bundle import Bundle
@@ -20,12 +20,31 @@ from samovar_model.results import Classification, ModelInfo, Options
 from samovar_model.runtime import Device
 
 _DEFAULTS = Options()
+_Arguments = TypeVar("_Arguments", bound=BaseModel)
+
+
+class _Machine(BaseModel):
+    device: Device
+    precision: Arithmetic
+    threads: PositiveInt | None
+
+
+class _Episode(Options, coerce_numbers_to_str=True):
+    support: list[tuple[str, StrictBytes]]
+    queries: list[StrictBytes]
+
+
+def _checked(kind: type[_Arguments], **arguments: object) -> _Arguments:
+    try:
+        return kind.model_validate(arguments)
+    except ValidationError as error:
+        raise InputError(first_cause(error)) from None  # pydantic's message would quote an image
 
 
 class Predictor:
     """A loaded model. It keeps no request's state, and any number of threads may call it.
 
-    `classify`, `info` and `close` are public. The steps `embed` and `fit` serve Samovar's own
+    `classify`, `info` and `close` are public. `embed`, `fit` and `stats` serve Samovar's own
     packages, and may change.
     """
 
@@ -39,6 +58,7 @@ class Predictor:
         cache_mb: int = 64,
         max_pixels: int = MAX_PIXELS,
     ) -> None:
+        _checked(_Machine, device=device, precision=precision, threads=threads)
         self._bundle = Bundle.load(model)
         backbone = open_backbone(self._bundle, device, precision)
         self._embedder = Embedder(
@@ -65,23 +85,20 @@ class Predictor:
         coverage: float = _DEFAULTS.coverage,
         novelty_threshold: float = _DEFAULTS.novelty_threshold,
     ) -> Classification:
-        """Classify image files, given (label, image file) pairs as examples."""
-        try:
-            options = Options(
-                n_samples=n_samples,
-                seed=seed,
-                coverage=coverage,
-                novelty_threshold=novelty_threshold,
-            )
-        except ValidationError as error:
-            raise InputError(first_cause(error)) from error
-        examples = list(support)
-        outcomes = self.embed([*(image for _, image in examples), *queries])
-        classifier = self.fit(
-            [str(label) for label, _ in examples],
-            require(outcomes[: len(examples)], "/support/{}/image"),
+        """Classify images, given (label, image) pairs as examples. An image is a file's bytes."""
+        episode = _checked(
+            _Episode,
+            support=support,
+            queries=queries,
+            n_samples=n_samples,
+            seed=seed,
+            coverage=coverage,
+            novelty_threshold=novelty_threshold,
         )
-        return classifier.predict(require(outcomes[len(examples) :], "/queries/{}/image"), options)
+        labels = [label for label, _ in episode.support]
+        outcomes = self.embed([image for _, image in episode.support] + episode.queries)
+        classifier = self.fit(labels, require(outcomes[: len(labels)], "/support/{}/image"))
+        return classifier.predict(require(outcomes[len(labels) :], "/queries/{}/image"), episode)
 
     def embed(
         self, images: Sequence[bytes], *, cancelled: threading.Event | None = None

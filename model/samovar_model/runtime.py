@@ -26,7 +26,7 @@ PROBE = Path(__file__).with_name("probe.onnx")
 
 
 def open_session(graph: Path, provider: str) -> Session:
-    """A session that computes on its caller's thread: the embedder's workers share out the cores."""
+    """A session that computes on its caller's thread, since the embedder shares out the cores."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     try:

@@ -34,7 +34,7 @@ def _classify(job: Job, episode: Episode) -> Classification:
     queries = require(outcomes[len(episode.support) :], "/queries/{}/image")
     with job.stage("head"):
         classifier = job.predictor.fit([example.label for example in episode.support], support)
-        return with_ids(classifier.predict(queries, episode), episode.queries)
+        return with_ids(classifier.predict(queries, episode, job.gone), episode.queries)
 
 
 def with_ids(answer: Classification, queries: Sequence[Query]) -> Classification:

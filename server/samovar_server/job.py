@@ -36,8 +36,8 @@ class Job:
         self._request = request
         self._service = service
         self._held = held
-        self._gone = threading.Event()
-        held.callback(self._gone.set)  # Ray tells of a lost client by cancelling the whole task
+        self.gone = threading.Event()
+        held.callback(self.gone.set)  # Ray tells of a lost client by cancelling the whole task
 
     async def read(self, schema: type[B]) -> B:
         body = (await self.receive()).getvalue()  # shares the buffer; a bytearray would be copied
@@ -84,7 +84,7 @@ class Job:
         worked = self.predictor.stats().backbone_seconds
         try:
             with self.stage("embed"):
-                outcomes = self.predictor.embed(images, cancelled=self._gone)
+                outcomes = self.predictor.embed(images, cancelled=self.gone)
         except InferenceError:
             self._service.failures += 1
             raise
@@ -93,7 +93,7 @@ class Job:
         return outcomes
 
     def check_client(self) -> None:
-        if self._gone.is_set():
+        if self.gone.is_set():
             raise CancelledError("the client has gone")
 
     async def _fill(self, body: BytesIO, chunks: AsyncIterator[bytes], *, until: int) -> bool:
@@ -114,7 +114,7 @@ class Job:
 
     async def _watch_client(self) -> None:
         await self._request.receive()  # after the body, the only message is the disconnect
-        self._gone.set()
+        self.gone.set()
 
 
 async def _admit(request: Request, service: CurrentService) -> AsyncIterator[Job]:

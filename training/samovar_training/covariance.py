@@ -15,7 +15,9 @@ _SHRINKAGE = 0.1  # added to each eigenvalue, as a share of their mean
 
 def covariance_prior(head: WhitenedHead, images: ImageSet) -> dict[str, Tensor]:
     """Each view's mean (V, d), and U (V, d, rank) such that x - x U Uᵀ is whitened."""
-    classes = images.inputs.unflatten(-1, (head.n_views, -1)).split(images.sizes.tolist())
+    classes = torch.split(
+        torch.unflatten(images.inputs, 1, (head.n_views, -1)), images.sizes.tolist()
+    )
     means, covariances = [], []
     for domain in images.domains:  # each counts the same, whatever its size and spread
         members = classes[domain.start : domain.stop]

@@ -22,7 +22,7 @@ _OF_EACH_KIND = 8  # known queries, near strangers and far strangers, in an epis
 
 
 def fit_novelty(signals: Tensor, seed: int) -> dict[str, Floats]:
-    """Logistic loss on what `collect_signals` gave, with known and strange queries weighed equally."""
+    """Logistic loss on what `collect_signals` gave; known queries weigh as much as strangers."""
     generator = torch.Generator().manual_seed(seed)
     params = {
         "novelty_in": torch.randn(N_SIGNALS, _HIDDEN, generator=generator) / 2,
@@ -66,7 +66,7 @@ def collect_signals(learner: Learner, images: ImageSet, recipe: Recipe) -> Tenso
         support = Support.of(learner.head, params, examples, classes)
         described = learner.head.describe(params, queries)
         rows.append(Signals(support)(described, support.task.embed(queries)))
-    return torch.tensor(np.stack(rows)).unflatten(1, (-1, _OF_EACH_KIND))
+    return torch.unflatten(torch.tensor(np.stack(rows)), 1, (-1, _OF_EACH_KIND))
 
 
 def _withhold_classes(episode: Episodes, random: Randomness) -> Episodes:

@@ -187,7 +187,7 @@ def _singleness(counts: Array) -> Array:
 
 
 def _join(views: Array, weights: Array) -> Array:
-    """Unit views (…, V, Q, d) to unit vectors (…, Q, D) whose cosine is the views' weighted mean."""
+    """Unit views (…, V, Q, d) to unit vectors (…, Q, D), whose cosine averages theirs."""
     xp = array_namespace(views)
     weighted = xp.moveaxis(views * xp.sqrt(weights + 1e-12)[..., None, None], -3, -2)
     return xp.reshape(weighted, (*weighted.shape[:-2], -1))

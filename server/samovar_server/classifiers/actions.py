@@ -72,7 +72,7 @@ async def predict(job: Job, name: str, body: PredictRequest) -> Classification:
     def work() -> Classification:
         queries = _embed_queries(job, body)
         with job.stage("head"):
-            return with_ids(fitted.predict(queries, body), body.queries)
+            return with_ids(fitted.predict(queries, body, job.gone), body.queries)
 
     fitted = await _ready(job, name, body)
     return await job.run(work)
@@ -83,7 +83,8 @@ async def suggest(job: Job, name: str, body: SuggestRequest) -> Suggestions:
         queries = _embed_queries(job, body)
         with job.stage("head"):
             chosen = fitted.classifier.suggest(queries, body.count)
-            guesses = fitted.predict([queries[index] for index in chosen], Options()).predictions
+            picks = [queries[index] for index in chosen]
+            guesses = fitted.predict(picks, Options(), job.gone).predictions
         suggestions = [
             Suggestion(index=i, id=body.queries[i].id, label=g.label, confidence=g.confidence)
             for i, g in zip(chosen, guesses, strict=True)

@@ -29,9 +29,11 @@ class Fitted:
     ids: list[str]  # of the examples, in the order that the classifier has them
     classifier: Classifier
 
-    def predict(self, queries: Sequence[Embedding], options: Options) -> Classification:
+    def predict(
+        self, queries: Sequence[Embedding], options: Options, cancelled: threading.Event
+    ) -> Classification:
         """Answer as an episode would, but name examples by id instead of position."""
-        answer = self.classifier.predict(queries, options)
+        answer = self.classifier.predict(queries, options, cancelled)
         for prediction in answer.predictions:
             nearest = prediction.nearest
             assert nearest.index is not None

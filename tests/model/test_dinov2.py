@@ -1,0 +1,88 @@
+"""Our graph against `transformers`, on the real weights."""
+
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import load_file
+from torch.nn.functional import normalize
+from transformers import Dinov2Model
+
+from samovar_model import hub, runtime
+from samovar_model.backbones import open_dinov2, preprocess
+from samovar_model.bundle import Bundle
+from samovar_model.dinov2 import Builder
+
+
+@pytest.fixture(scope="module")
+def spec():
+    return Bundle.load("default").manifest.backbone
+
+
+@pytest.fixture(scope="module")
+def reference(spec):
+    model = Dinov2Model.from_pretrained(
+        spec.repository, revision=spec.revision, attn_implementation="eager"
+    )
+
+    @torch.no_grad()
+    def views(pixels):
+        """(B, V, d), from the definitions in docs/method.md."""
+        mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
+        inputs = ((torch.tensor(pixels) / 255 - mean) / std).permute(0, 3, 1, 2)
+        result = model(inputs, output_hidden_states=True, output_attentions=True)
+        side = pixels.shape[1] // 14
+        y, x = torch.meshgrid([(torch.arange(side) + 0.5) / side - 0.5] * 2, indexing="ij")
+        window = (-(x**2 + y**2) / (2 * 0.2**2)).flatten().softmax(0)
+        attention = normalize(result.attentions[-1][:, :, 0, 1:], p=1, dim=-1).mean(1)
+        pooled = []
+        for view in spec.views:
+            tokens = model.layernorm(result.hidden_states[view.layer])
+            patches, background = tokens[:, 1:], 0.6 * tokens[:, 1:].mean(1)
+            pooled.append(
+                {
+                    "class": result.pooler_output,
+                    "read": read[0][:, 0],
+                    "attended": (attention[..., None] * patches).sum(1) - background,
+                    "centre": window @ patches - background,
+                    "spread": patches.std(1),
+                }[view.pool]
+            )
+        return normalize(torch.stack(pooled, dim=1), dim=-1).numpy()
+
+    read = []
+    modules = model.encoder.layer[-1].attention.modules()
+    *_, merge = (module for module in modules if isinstance(module, torch.nn.Linear))
+    merge.register_forward_pre_hook(lambda _, inputs: read.insert(0, inputs[0]))
+    return views
+
+
+def photos(example_queries, size):
+    return np.stack([preprocess(path.read_bytes(), size) for path in example_queries[:2]])
+
+
+@pytest.mark.parametrize("size", [224, 140])
+def test_float32_is_transformers(spec, reference, example_queries, size):
+    pixels = photos(example_queries, size)
+    ours = open_dinov2(spec, size, "cpu", "float32").embed(pixels)
+    np.testing.assert_allclose(ours, reference(pixels).reshape(2, -1), atol=2e-5)
+
+
+@pytest.mark.parametrize("precision", ["int8", "int8-reduced", "float16"])
+def test_other_precisions_stay_close(spec, reference, example_queries, precision, tmp_path):
+    if precision == "int8" and runtime.integer_precision() != "int8":
+        pytest.skip("this CPU overflows on 8-bit weights, so it never runs them")
+    graph = Builder(spec, load_file(hub._download(spec)), precision).build(140)
+    (tmp_path / "graph.onnx").write_bytes(graph.SerializeToString())
+    session = runtime.open_session(tmp_path / "graph.onnx", runtime.CPU)
+    pixels = photos(example_queries, 140)[:1]
+    ours = session.run(None, {"pixels": pixels})[0].reshape(len(spec.views), -1)
+    assert np.vecdot(ours, reference(pixels)[0]).min() > 0.97
+
+
+@pytest.mark.skipif(runtime.choose_provider("auto") != runtime.CUDA, reason="needs a CUDA GPU")
+def test_cuda_stays_close(spec, reference, example_queries):
+    backbone = open_dinov2(spec, 224, "cuda")
+    pixels = photos(example_queries, 224)
+    ours = backbone.embed(pixels).reshape(2, len(spec.views), -1)
+    assert (backbone.provider, backbone.precision) == (runtime.CUDA, "float16")
+    assert np.vecdot(ours, reference(pixels)).min() > 0.999

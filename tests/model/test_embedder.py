@@ -1,0 +1,122 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from samovar_model import ImageError
+from samovar_model.backbones import open_backbone
+from samovar_model.batcher import Batcher
+from samovar_model.bundle import Bundle
+from samovar_model.embedder import Embedder
+from samovar_model.errors import CancelledError, InferenceError
+
+
+class Watched:
+    """The real backbone, with a hook before each image."""
+
+    def __init__(self, backbone):
+        self.backbone, self.calls, self.hook = backbone, 0, lambda: None
+
+    def __getattr__(self, name):
+        return getattr(self.backbone, name)
+
+    def embed(self, pixels):
+        self.calls += 1
+        self.hook()
+        return self.backbone.embed(pixels)
+
+
+@pytest.fixture
+def backbone(tiny_model):
+    return Watched(open_backbone(Bundle.load(tiny_model), "cpu", "auto"))
+
+
+@pytest.fixture
+def embedder(backbone):
+    with closing(Embedder(backbone, threads=1, cache_mb=1)) as embedder:
+        yield embedder
+
+
+def wait_until(condition):
+    for _ in range(10_000):
+        if condition():
+            return
+        threading.Event().wait(0.001)
+    pytest.fail("it never happened")
+
+
+def test_an_image_is_embedded_once_and_a_bad_one_fails_alone(embedder, backbone, picture):
+    first, bad = embedder.embed([picture("red"), b"junk"])
+    assert embedder.embed([picture("red")]) == [first]
+    assert isinstance(bad, ImageError)
+    assert backbone.calls == 1
+
+
+def test_an_image_in_flight_is_not_embedded_again(embedder, backbone, picture):
+    backbone.hook = lambda: wait_until(lambda: embedder.stats().cache_hits == 1)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(embedder.embed, [[picture("red")]] * 2)
+    assert (first, backbone.calls) == (second, 1)
+
+
+def test_the_cache_is_bounded_and_forgets_the_oldest(embedder, backbone, picture):
+    red = picture("red")
+    images = [red + str(n).encode() for n in range(1600)]
+    embedder.embed(images)
+    embedder.embed(images[-1:])
+    assert backbone.calls == 1600
+    embedder.embed(images[:1])
+    assert backbone.calls == 1601
+
+
+def test_a_small_request_overtakes_a_large_one(embedder, backbone, picture):
+    large, done = [picture("red", seed) for seed in range(40)], threading.Event()
+    # The first image waits for the small request to queue; the tenth, for its answer.
+    waits = {1: lambda: embedder.stats().cache_misses >= 3, 10: done.is_set}
+    backbone.hook = lambda: wait_until(waits.get(backbone.calls, lambda: True))
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(embedder.embed, large)
+        wait_until(lambda: backbone.calls)
+        embedder.embed([picture("blue")])
+        assert not running.done()
+        done.set()
+        assert len(running.result()) == 40
+
+
+def test_cancelled_work_is_dropped(embedder, backbone, picture):
+    cancelled = threading.Event()
+    backbone.hook = cancelled.set
+    with pytest.raises(CancelledError):
+        embedder.embed([picture("red", seed) for seed in range(40)], cancelled=cancelled)
+    embedder.close()
+    assert backbone.calls <= 2
+    assert embedder.stats().waiting == 0
+
+
+def test_a_failure_of_the_runtime_is_not_remembered(embedder, backbone, picture):
+    backbone.hook = lambda: backbone.backbone.embed(np.zeros(3))
+    with pytest.raises(InferenceError):
+        embedder.embed([picture("red")])
+    backbone.hook = lambda: None
+    assert embedder.embed([picture("red")])[0].values.shape == (48,)
+
+
+def test_the_batcher_merges_what_queued_while_the_device_was_busy():
+    sizes = []
+
+    def run(batch):
+        wait_until(lambda: sum(sizes) + len(batch) + len(batcher._queue) == 6)
+        sizes.append(len(batch))
+        return 2 * batch
+
+    batcher = Batcher(run)
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(batcher, np.arange(6))) == [0, 2, 4, 6, 8, 10]
+    assert len(sizes) <= 2
+
+
+def test_the_batcher_passes_errors_on():
+    with pytest.raises(ZeroDivisionError):
+        Batcher(lambda batch: 1 / 0)(np.zeros(1))
