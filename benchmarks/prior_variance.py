@@ -9,7 +9,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-PANELS = {"train/prior_variance": "Mean over weights", "train/prior_variance_max": "Largest"}
+PANELS = {
+    "train/prior_variance_median": "Median weight",
+    "train/prior_variance": "Mean",
+    "train/prior_variance_max": "Largest",
+}
 
 
 def main(out: str, *runs: str) -> None:

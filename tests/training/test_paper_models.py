@@ -85,6 +85,10 @@ def test_objectives_match_drawn_weights_and_torchs_kl(tiny, episodes, kind):
     assert terms.fit.item() == pytest.approx(fit.item(), rel=0.02)
     assert terms.kl.item() == pytest.approx(kl.item(), rel=1e-4)
     assert terms.loss.item() == pytest.approx((terms.fit + kl).item())
+    logged = (terms.prior_variance, terms.prior_variance_max, terms.prior_variance_median)
+    torch.testing.assert_close(
+        logged, (prior.variance.mean(), prior.variance.max(), prior.variance.median())
+    )
 
 
 def test_the_kl_pulls_on_both_prior_and_posterior(tiny, episodes):

@@ -22,6 +22,8 @@ class Terms(NamedTuple):
     accuracy: Tensor
     prior_variance: Tensor
     prior_variance_max: Tensor
+    # The one to watch for collapse: nothing holds down the variance of a dead feature's weight.
+    prior_variance_median: Tensor
 
 
 def objective(
@@ -48,8 +50,8 @@ def objective(
         loss = fit + settings.kl_weight * kl + settings.predictive_weight * log_loss
 
     accuracy = (predicted.argmax(dim=-1) == truth.argmax(dim=-1)).float().mean()
-    variance = prior.var.detach()
-    return Terms(loss, fit, kl, log_loss, accuracy, variance.mean(), variance.max())
+    var = prior.var.detach()
+    return Terms(loss, fit, kl, log_loss, accuracy, var.mean(), var.max(), var.median())
 
 
 def log_predictive(logits: Tensor) -> Tensor:
