@@ -35,8 +35,9 @@ def verdict(prediction: Prediction) -> str:
     if prediction.unknown:
         return f"none of these (novelty {prediction.novelty:.2f})"
     return " or ".join(
-        f"{label} {prediction.probabilities[label]:.0%} ±{100 * prediction.std[label]:.0f}"
-        for label in prediction.candidates
+        f"{label} {probability:.0%} ±{100 * prediction.std[label]:.0f}"
+        for label, probability in prediction.probabilities.items()
+        if probability >= 0.1
     )
 
 

@@ -39,7 +39,10 @@ def test_the_examples_show_certainty_doubt_and_novelty(samovar, default_url):
     for label in ("cup", "samovar", "teapot"):
         assert (answers[label]["candidates"], answers[label]["unknown"]) == ([label], False)
         assert answers[label]["uncertainty"]["total"] < answers["jug"]["uncertainty"]["total"]
-    assert set(answers["jug"]["candidates"]) == {"cup", "teapot"}
+    assert min(answers["jug"]["probabilities"][label] for label in ("cup", "teapot")) > 0.15
+    table = samovar("classify", *images, "--url", default_url).out
+    assert re.search(r"jug\.jpg +(cup|teapot) .* or (teapot|cup) \d+%", table)
+    assert "3 clear, 1 in doubt, 1 unknown" in table
     assert answers["cactus"]["unknown"]
 
 
@@ -51,6 +54,13 @@ def test_the_demo(capsys):
 def test_the_client_s_page(default_url):
     exec(snippets("client.md", "python").replace("http://127.0.0.1:8000", default_url), {})
     assert Path("tea.zip").exists()
+
+
+@pytest.mark.parametrize("page", ["../README.md", "architecture.md"])
+def test_python_on_other_pages(default_url, page):
+    names = {}
+    exec(snippets(page, "python").replace("http://127.0.0.1:8000", default_url), names)
+    assert "cup" in [prediction.label for prediction in names["result"].predictions]
 
 
 def test_the_command_line_s_page(samovar, default_url, monkeypatch):

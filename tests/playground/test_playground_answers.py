@@ -114,10 +114,12 @@ def test_200_queries_show_progress_and_sort_by_doubt(ui, picture):
 def test_each_kind_of_reply_gets_its_verdict(ui, picture):
     doubt = {"candidates": ["red", "blue"], "unknown": False}
     replies = [
-        {"candidates": ["red"], "unknown": False},
+        {"candidates": ["red"], "unknown": False, "confidence": 0.9},
         {"candidates": ["red"], "unknown": True},
         doubt | {"uncertainty": {"total": 0.6, "epistemic": 0.3}},
         doubt | {"uncertainty": {"total": 0.6, "epistemic": 0.05}},
+        {"candidates": ["red"], "unknown": False, "confidence": 0.75}
+        | {"uncertainty": {"total": 0.6, "epistemic": 0.05}},
     ]
     images = [picture("red", 9 + n) for n in range(len(replies))]
 
@@ -131,8 +133,8 @@ def test_each_kind_of_reply_gets_its_verdict(ui, picture):
     ui.page.route("**/episodes/predict", adjust)
     ui.ask({f"{n}.png": image for n, image in enumerate(images)})
     verdicts, headlines = ui.queries.locator(".verdict"), ui.queries.get_by_role("heading")
-    expect(verdicts).to_have_text(["Sure", "None of these", "Needs more examples", "Torn"])
-    expect(headlines).to_have_text(["red", "Something else", "Maybe red", "red or blue"])
+    expect(verdicts).to_have_text(["Sure", "None of these", "Needs more examples", "Torn", "Torn"])
+    expect(headlines).to_have_text(["red", "Something else", "Maybe red", *["red or blue"] * 2])
 
     ui.button("Remove blue0.png").press("Enter")  # two examples are too few to blame the image
     expect(verdicts.last).to_have_text("Needs more examples")

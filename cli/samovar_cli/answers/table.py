@@ -1,6 +1,7 @@
 """Answers for a person to read. A line is never wrapped or cut, so that it can be searched."""
 
 from collections import Counter
+from heapq import nlargest
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -12,6 +13,7 @@ from samovar_cli.terminal import printable
 _STYLES = {"clear": "green", "in doubt": "yellow", "unknown": "magenta", "failed": "red"}
 _BAR = 10  # cells
 _RIVALS = 3
+_CLEAR = 0.9  # confidence
 
 
 class TableWriter:
@@ -61,11 +63,19 @@ class TableWriter:
 def _verdict(row: Row) -> str:
     if isinstance(row, Failure):
         return "failed"
-    return "unknown" if row.unknown else "in doubt" if len(row.candidates) > 1 else "clear"
+    return "unknown" if row.unknown else "in doubt" if _contenders(row)[1:] else "clear"
+
+
+def _contenders(row: Prediction) -> list[str]:
+    """The candidates; and the runner-up, which they may leave out, unless the answer is clear."""
+    if len(row.candidates) > 1 or row.confidence >= _CLEAR:
+        return row.candidates
+    return nlargest(2, row.probabilities, key=row.probabilities.__getitem__)
 
 
 def _rivals(row: Prediction) -> str:
-    rivals = [f"{printable(label)} {row.probabilities[label]:.0%}" for label in row.candidates[1:]]
+    _, *others = _contenders(row)
+    rivals = [f"{printable(label)} {row.probabilities[label]:.0%}" for label in others]
     if len(rivals) > _RIVALS:
         rivals[_RIVALS:] = [f"{len(rivals) - _RIVALS} more"]
     return f"  or {', '.join(rivals)}" if rivals else ""

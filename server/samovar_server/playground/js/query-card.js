@@ -4,7 +4,7 @@ import { ask } from "./dialogs.js";
 import { $, clone, list, showPicture } from "./dom.js";
 import { removeQuery, teach } from "./edits.js";
 import { state } from "./state.js";
-import { VERDICTS } from "./verdict.js";
+import { VERDICTS, contenders } from "./verdict.js";
 
 const MOST_BARS = 4;
 const drawn = new WeakMap(); // card → what it was last drawn from
@@ -54,9 +54,10 @@ function likeliest({ probabilities }) {
   return labels.length > 1 ? labels.slice(0, MOST_BARS) : []; // a lone class always has 100%
 }
 
-function drawChoice(choice, label, { probabilities, std, candidates }) {
+function drawChoice(choice, label, prediction) {
+  const { probabilities, std } = prediction;
   const [p, spread] = [probabilities[label], std[label]];
-  choice.classList.toggle("candidate", candidates.includes(label));
+  choice.classList.toggle("candidate", contenders(prediction).includes(label));
   choice.style.setProperty("--p", p);
   choice.style.setProperty("--low", Math.max(0, p - spread));
   choice.style.setProperty("--high", Math.min(1, p + spread));

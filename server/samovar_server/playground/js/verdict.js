@@ -1,5 +1,6 @@
 // From a prediction's numbers to plain words.
 
+const SURE = 0.9; // confidence
 const FEW_EXAMPLES = 3; // with fewer, a class has not shown how much it varies
 const CURABLE_SHARE = 1 / 3; // of the uncertainty, that is epistemic
 
@@ -28,7 +29,15 @@ export function judge(examples) {
   };
 }
 
-function verdict({ label, unknown, candidates, probabilities, uncertainty }, shots) {
+/** The candidates; and the runner-up, which they may leave out, unless the answer is sure. */
+export function contenders({ candidates, confidence, probabilities }) {
+  if (candidates.length > 1 || confidence >= SURE) return candidates;
+  return Object.keys(probabilities).sort((a, b) => probabilities[b] - probabilities[a]).slice(0, 2);
+}
+
+function verdict(prediction, shots) {
+  const { label, unknown, probabilities, uncertainty } = prediction;
+  const candidates = contenders(prediction);
   if (unknown) {
     const reason = "Unlike any of your examples.";
     return { kind: "unknown", headline: "Something else", reason };
