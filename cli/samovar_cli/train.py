@@ -52,7 +52,7 @@ def test(
         int | None, typer.Option(min=1, help="Examples of a class.", show_default="as trained")
     ] = None,
     queries: Annotated[int, typer.Option(min=1, help="Queries of a class.")] = 15,
-    format: Annotated[Literal["text", "json"], typer.Option(help="How to print.")] = "text",
+    format: Annotated[Literal["table", "json"], typer.Option(help="How to print.")] = "table",
     device: _Device = "auto",
 ) -> None:
     """Test a run on unseen classes, by the paper's protocol."""

@@ -89,6 +89,13 @@ def test_whole_domains_are_left_out(tmp_path, write_classes):
         find_splits(tmp_path, DataSettings(domains=True, validation_domains=["d"]))
 
 
+def test_a_domain_named_on_macos_is_found(tmp_path, write_classes):
+    for domain in ("cafe\u0301", "tea"):
+        write_classes(tmp_path / domain, [(0, 0, 0), (9, 9, 9)], size=1)
+    splits = find_splits(tmp_path, DataSettings(domains=True, validation_domains=["café"]))
+    assert min(splits.validation[0]) == "café/0-0-0"
+
+
 def test_bad_folders_are_named_before_anything_is_written(tiny, colours, tmp_path, write_classes):
     def refusal(data):
         with pytest.raises(InputError) as error:

@@ -193,8 +193,20 @@ def test_a_version_1_checkpoint_trains_on_and_is_tested(colours, tmp_path):
     train(Checkpoint.load(run).recipe.model_copy(update={"steps": 8}), colours, run, device="cpu")
     assert Checkpoint.load(run).step == 8
     report = run_protocol(run, colours, n_episodes=10, n_query=3)
-    assert (report.classes, report.n_way, report.n_shot) == ("the run's validation classes", 3, 2)
+    assert (report.classes, report.n_way, report.n_shot) == ("3 unseen classes of 8", 3, 2)
     assert report.accuracy > 0.6
+
+
+def test_a_test_leaves_out_trained_classes_however_the_folder_has_changed(
+    colours, write_classes, tmp_path
+):
+    data = write_classes(shutil.copytree(colours, tmp_path / "data"), [(0, 128, 0)])
+    assert run_protocol(FIXTURE, data, n_episodes=2, n_query=3).classes == "4 unseen classes of 9"
+    for folder in data.iterdir():
+        if folder.name not in Checkpoint.load(FIXTURE).labels:
+            shutil.rmtree(folder)
+    with pytest.raises(InputError, match="did not train on"):
+        run_protocol(FIXTURE, data)
 
 
 def test_another_runs_folder_is_left_alone(tiny, colours, write_classes, tiny_model, tmp_path):

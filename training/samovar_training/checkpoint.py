@@ -32,6 +32,7 @@ class Checkpoint(BaseModel):
     data: str  # the splits' fingerprint
     input_size: int
     n_classes: int
+    labels: list[str] = []  # of the training classes, which a test leaves out
     step: int = 0  # how many are done
     seconds: float = 0  # spent in them and in validation
     weights: dict[str, Any] = {}

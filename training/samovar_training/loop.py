@@ -79,6 +79,7 @@ def _begin(trainer: Trainer, splits: Splits) -> Checkpoint:
         data=splits.fingerprint(),
         input_size=images.inputs.shape[-1],
         n_classes=len(images.sizes),
+        labels=[label for classes in splits.train for label in classes],
     )
 
 
@@ -105,7 +106,7 @@ def _explain_failed_algebra() -> Iterator[None]:
     """A head that factorises a matrix fails on numbers that are not finite, before its loss can."""
     try:
         yield
-    except torch.linalg.LinAlgError as error:
+    except torch.linalg.LinAlgError as error:  # type: ignore[attr-defined]
         raise _diverged("the head's numbers stopped being finite") from error
 
 

@@ -65,9 +65,11 @@ def _unseen(checkpoint: Checkpoint, data: Path) -> tuple[str, Split]:
     if settings.benchmark:
         return f"the test classes of {settings.benchmark}", find_splits(data, settings).test
     whole = settings.model_copy(update={"validation_share": 0, "validation_domains": ()})
-    splits = find_splits(data, whole)
-    if splits.fingerprint() != checkpoint.data:
-        return "all the folder's classes", splits.train
-    if validation := find_splits(data, settings).validation:
-        return "the run's validation classes", validation
-    raise InputError(f"this run trained on every class in {data}: test it on another folder")
+    domains, trained = find_splits(data, whole).train, set(checkpoint.labels)
+    unseen = [{k: v for k, v in classes.items() if k not in trained} for classes in domains]
+    if not (unseen := [classes for classes in unseen if len(classes) >= 2]):
+        raise InputError(
+            f"{data} has fewer than two classes that this run did not train on, going by their "
+            "names: test it on another folder"
+        )
+    return f"{sum(map(len, unseen))} unseen classes of {sum(map(len, domains))}", unseen

@@ -18,6 +18,7 @@ from pydantic import (
 )
 
 from samovar_model.bundle import Bundle, Dinov2
+from samovar_model.dinov2 import PATCH
 from samovar_model.errors import InputError
 from samovar_model.heads import AnyHead
 from samovar_training.backbones import Trainable
@@ -114,6 +115,10 @@ class Recipe(_Section):
                 raise ValueError(
                     "augmentation, co-training and prototypes need a backbone that trains"
                 )
+            if self.image_size % PATCH:
+                raise ValueError(f"DINOv2 needs an image_size that is a multiple of {PATCH}")
+            if self.head.kind == "whitened" and self.head.n_views != len(self.backbone.views):
+                raise ValueError(f"head.n_views must be the backbone's {len(self.backbone.views)}")
         elif self.head.kind == "whitened" or self.episodes.hard_share:
             raise ValueError("hard episodes and the whitened head need a frozen backbone")
         if self.head.kind == "prototypes" and self.objective.kind != "mc":

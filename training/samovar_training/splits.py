@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from samovar_model.errors import InputError
-from samovar_model.folders import class_folders
+from samovar_model.folders import as_text, class_folders, is_clutter
 from samovar_training.benchmarks import Source, find_benchmark, held_out
 from samovar_training.recipe import DataSettings
 
@@ -56,12 +56,14 @@ def _find_classes(root: Path, prefix: str = "") -> Classes:
 
 
 def _split_domains(root: Path, left_out: Iterable[str]) -> Splits:
-    domains = {name: _find_classes(root / name, f"{name}/") for name in class_folders(root)}
-    if unknown := sorted(set(left_out) - domains.keys()):
+    folders = {as_text(f.name): f for f in root.iterdir() if f.is_dir() and not is_clutter(f.name)}
+    domains = {name: _find_classes(folders[name], f"{name}/") for name in sorted(folders)}
+    left_out = set(map(as_text, left_out))
+    if unknown := sorted(left_out - domains.keys()):
         raise InputError(f"{root} has no domain {unknown[0]}, only: {', '.join(domains)}")
-    validation = [domains.pop(name) for name in sorted(set(left_out))]
+    validation = [domains.pop(name) for name in sorted(left_out)]
     if not domains:
-        raise InputError(f"data.validation_domains leaves no domain of {root} to train on")
+        raise InputError(f"{root} has no domain to train on, besides any left out for validation")
     return Splits(list(domains.values()), validation, [])
 
 
