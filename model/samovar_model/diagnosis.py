@@ -63,7 +63,7 @@ class Diagnosis:
             & (cosines[rows, rival] > 0.5 * typical[rival])
             & (own < 0.3 * typical[classes])
         )
-        for row in sorted(np.flatnonzero(suspect), key=lambda row: own[row]):
+        for row in sorted(np.flatnonzero(suspect).tolist(), key=lambda row: own[row]):
             yield self._warning(
                 "suspect_label",
                 f"An example of {self._name(classes[row])} looks like {self._name(rival[row])}.",

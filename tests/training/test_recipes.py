@@ -50,7 +50,7 @@ def test_adapt_takes_its_model_from_the_one_it_starts_from():
         ("conv5", "backbone.kind=vgg", "'conv5', 'resnet12'"),
         ("conv5", "backbone.ten=true", "ten"),
         ("conv5", "head.kind=prototypes", "objective.kind=mc"),
-        ("conv5", "head={kind='whitened', n_views=1}", "needs a frozen backbone"),
+        ("conv5", "head={kind='whitened', n_views=1}", "need a frozen backbone"),
         ("conv5", "data.validation_domains=['a']", "needs domains"),
         ("fast", "image_size=100", "multiple of 14"),
         ("fast", "head.n_views=99", "n_views must be"),

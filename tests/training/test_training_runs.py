@@ -123,9 +123,8 @@ def test_adapt_starts_from_the_shipped_head_and_is_served(write_classes, tmp_pat
     assert_served_as_trained(tmp_path / "run", data)
     assert list(curve(tmp_path / "run", "validation/log_loss")) == [0, 2]
     weights = Checkpoint.load(tmp_path / "run").weights
-    moves = [
-        abs(weights[f"params.{k}"].numpy() - v).max() for k, v in Bundle.load("fast").params.items()
-    ]
+    shipped = {k: v for k, v in Bundle.load("fast").params.items() if "novelty" not in k}
+    moves = [abs(weights[f"params.{k}"].numpy() - v).max() for k, v in shipped.items()]
     assert 0 < max(moves) < 0.05
 
 

@@ -66,8 +66,9 @@ def _unseen(checkpoint: Checkpoint, data: Path) -> tuple[str, Split]:
         return f"the test classes of {settings.benchmark}", find_splits(data, settings).test
     whole = settings.model_copy(update={"validation_share": 0, "validation_domains": ()})
     domains, trained = find_splits(data, whole).train, set(checkpoint.labels)
-    unseen = [{k: v for k, v in classes.items() if k not in trained} for classes in domains]
-    if not (unseen := [classes for classes in unseen if len(classes) >= 2]):
+    left = ({k: v for k, v in classes.items() if k not in trained} for classes in domains)
+    unseen: Split = [classes for classes in left if len(classes) >= 2]
+    if not unseen:
         raise InputError(
             f"{data} has fewer than two classes that this run did not train on, going by their "
             "names: test it on another folder"
