@@ -25,10 +25,10 @@ from serving import service, unseen
 LIMITS = Settings().limits
 
 
-def small_images(n_classes: int, n_examples: int, n_queries: int) -> bytes:
-    support = [{"label": n % n_classes, "image": unseen(picture(n))} for n in range(n_examples)]
-    queries = [unseen(picture(n_examples + n)) for n in range(n_queries)]
-    return json.dumps({"support": support, "queries": queries}).encode()
+def small_images(n_classes: int, n_examples: int, n_queries: int, padded_to: int = 0) -> bytes:
+    images = [unseen(picture(n).ljust(padded_to)) for n in range(n_examples + n_queries)]
+    support = [{"label": n % n_classes, "image": images[n]} for n in range(n_examples)]
+    return json.dumps({"support": support, "queries": images[n_examples:]}).encode()
 
 
 def phone_photos() -> bytes:
@@ -41,15 +41,16 @@ def phone_photos() -> bytes:
     return json.dumps({"support": support, "queries": [unseen(file.getvalue())]}).encode()
 
 
-def most_images() -> bytes:
+def most_of_everything() -> bytes:
     n_queries = LIMITS.max_probabilities // LIMITS.max_classes
-    return small_images(LIMITS.max_classes, LIMITS.max_images - n_queries, n_queries)
+    size = (LIMITS.max_body_bytes // LIMITS.max_images - 100) * 3 // 4
+    return small_images(LIMITS.max_classes, LIMITS.max_images - n_queries, n_queries, size)
 
 
 REQUESTS: dict[str, Callable[[], bytes]] = {
     "A full body of 12-megapixel photos": phone_photos,
     "1,000 classes, 5,000 examples, 100 queries": lambda: small_images(1000, 5000, 100),
-    "The most images, classes and probabilities": most_images,
+    "The most bytes, images, classes and probabilities": most_of_everything,
 }
 
 
