@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from samovar_cli import classifiers, classify, evaluate, serve, train
-from samovar_cli.terminal import printable
+from samovar_cli.commands import classifiers, classify, evaluate, serve, train
+from samovar_cli.output.terminal import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(classify.classify)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samovar_cli.answers.source import Failure, Row, Source, id_of
 from samovar_cli.answers.support_set import Example, by_pointer
-from samovar_cli.terminal import progress
+from samovar_cli.output.terminal import progress
 from samovar_model import ImageError, InputError, Predictor
 from samovar_model.embedding import Embedding
 from samovar_model.results import Options

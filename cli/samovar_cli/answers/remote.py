@@ -8,7 +8,7 @@ from pathlib import Path
 
 from samovar_cli.answers.source import Failure, Row, Source
 from samovar_cli.answers.support_set import Example, by_pointer
-from samovar_cli.terminal import progress
+from samovar_cli.output.terminal import progress
 from samovar_client import Classification, InputError, SamovarClient
 from samovar_client.inputs import Reader
 from samovar_model.results import Options

@@ -10,8 +10,8 @@ from pathlib import Path
 import typer
 
 from samovar_cli.answers.source import Failure, Row, Source, id_of
-from samovar_cli.answers.writers import WRITERS
-from samovar_cli.terminal import progress, warn
+from samovar_cli.output.terminal import progress, warn
+from samovar_cli.output.writers import WRITERS
 from samovar_model.folders import find_images
 
 _FILES_IN_A_WARNING = 6

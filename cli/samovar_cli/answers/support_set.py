@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from samovar_cli.answers.source import id_of
-from samovar_cli.terminal import warn
+from samovar_cli.output.terminal import warn
 from samovar_model import InputError
 from samovar_model.folders import class_folders
 

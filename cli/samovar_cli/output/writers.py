@@ -8,8 +8,8 @@ from dataclasses import asdict
 from typing import Protocol
 
 from samovar_cli.answers.source import Failure, Prediction, Row, Source
-from samovar_cli.answers.table import TableWriter
-from samovar_cli.terminal import printable
+from samovar_cli.output.table import TableWriter
+from samovar_cli.output.terminal import printable
 
 
 class Writer(Protocol):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from samovar_cli import options
-from samovar_cli.terminal import print_table, printable, progress, warn
+from samovar_cli.output.terminal import print_table, printable, progress, warn
 
 if TYPE_CHECKING:
     from samovar_client import Classifier

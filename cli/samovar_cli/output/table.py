@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from samovar_cli.answers.source import Failure, Prediction, Row, Source
-from samovar_cli.terminal import printable
+from samovar_cli.output.terminal import printable
 
 _STYLES = {"clear": "green", "in doubt": "yellow", "unknown": "magenta", "failed": "red"}
 _BAR = 10  # cells

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
-from samovar_cli.terminal import print_table, printable, progress, warn
+from samovar_cli.output.terminal import print_table, printable, progress, warn
 
 if TYPE_CHECKING:
     from samovar_model.evaluation.results import Cutoff, Estimate, Evaluation

@@ -1,0 +1,1 @@
+"""One module for each command. It imports heavy packages only when it runs."""

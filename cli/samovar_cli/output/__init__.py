@@ -1,0 +1,1 @@
+"""What the commands print: answers in three formats, tables, warnings and progress."""
