@@ -4,12 +4,16 @@ Lengths are in hundredths of the picture. A thing stands at (0, 0), and y points
 """
 
 import math
+import shutil
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from random import Random
 
 from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
+
+# The playground has a copy of its own, since a link would not survive a checkout on Windows.
+PLAYGROUND = Path(__file__).parents[1] / "server/samovar_server/playground/example"
 
 SIDE = 1024  # drawn at this size, then reduced to smooth the edges
 GLAZES = ["#2a62a8", "#c8402f", "#f1ece0", "#2f8f7a", "#e9b43a", "#7b5aa6"]
@@ -171,6 +175,7 @@ def main() -> None:
         photograph(thing, unseen, root / "queries" / f"{name}.jpg")
     photograph(jug, GLAZES[0], root / "queries" / "jug.jpg")
     photograph(cactus, "#4f9a4a", root / "queries" / "cactus.jpg")
+    shutil.copytree(root, PLAYGROUND, dirs_exist_ok=True)
 
 
 if __name__ == "__main__":

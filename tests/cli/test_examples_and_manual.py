@@ -46,6 +46,15 @@ def test_the_examples_show_certainty_doubt_and_novelty(samovar, default_url):
     assert answers["cactus"]["unknown"]
 
 
+def test_the_examples_are_real_files_and_the_playground_s_too():
+    def files(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.jpg")}
+
+    ours = ROOT / "examples/images"
+    assert not any(path.is_symlink() for path in [ours, *ours.rglob("*")])
+    assert files(ours) == files(ROOT / "server/samovar_server/playground/example")
+
+
 def test_the_demo(capsys):
     runpy.run_path("examples/demo.py", run_name="__main__")
     assert re.search(r"teapot\.jpg +teapot \d+%", capsys.readouterr().out)
