@@ -8,10 +8,10 @@ from fastapi import Depends, FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
-from samovar_server import episodes, openapi, playground_files, problems, status
-from samovar_server.classifiers import routes as classifiers
-from samovar_server.guards import check_caller, check_host
-from samovar_server.logs import RequestLog
+from samovar_server.http import openapi, problems
+from samovar_server.http.guards import check_caller, check_host
+from samovar_server.observability.logs import RequestLog
+from samovar_server.routes import classifiers, episodes, pages, status
 from samovar_server.service import Service
 from samovar_server.settings import Settings, listed
 
@@ -41,7 +41,7 @@ def build(settings: Settings) -> FastAPI:
         classifiers.router, dependencies=[Depends(check_caller), Depends(check_host)]
     )
     app.include_router(status.router)
-    playground_files.install(app)
+    pages.install(app)
     problems.install(app)
     openapi.install(app)
     app.add_middleware(RequestLog, metrics=service.metrics)

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from pydantic import TypeAdapter
 from ray import serve
 
-from samovar_server.run import prepare
+from samovar_server.process import prepare
 from samovar_server.settings import Settings, variable
 
 

@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from samovar_model import Predictor
-from samovar_server.admission import Admission
 from samovar_server.classifiers.shelf import Shelf
 from samovar_server.errors import UnhealthyError
-from samovar_server.metrics import Metrics
+from samovar_server.http.admission import Admission
+from samovar_server.observability.metrics import Metrics
 from samovar_server.settings import Settings
 
 _FAILURES_WHEN_UNHEALTHY = 3

@@ -141,7 +141,7 @@ FORKER = """
 import os, sys
 import psycopg, samovar_server.classifiers.store, sqlalchemy.dialects.postgresql.psycopg
 from samovar_server import Settings
-from samovar_server.run import run
+from samovar_server import run
 for _ in sys.stdin:
     if not os.fork():
         print(os.getpid(), file=sys.stderr, flush=True)

@@ -8,7 +8,7 @@ import pytest
 
 from samovar_model.images import MAX_PIXELS
 from samovar_server import Settings
-from samovar_server.admission import Budget
+from samovar_server.http.admission import Budget
 from samovar_server.settings import Limits
 
 URL = "/episodes/predict"

@@ -11,7 +11,7 @@ from samovar_server.settings import Settings, variable
 
 def serve(**options: Any) -> None:
     """Start the HTTP service, with a playground at / and the API's reference at /docs."""
-    from samovar_server.run import run
+    from samovar_server import run
 
     run(Settings(**options))
 

@@ -11,11 +11,11 @@ from samovar_model.results import Classification, Options
 from samovar_server.classifiers import archive, copies
 from samovar_server.classifiers.records import NewExample, Suggestion, Suggestions, Written
 from samovar_server.classifiers.shelf import Fitted
-from samovar_server.episodes import with_ids
 from samovar_server.errors import StorageError
-from samovar_server.job import Job
-from samovar_server.limits import too_many_items
-from samovar_server.schemas import Example, PredictRequest, Queries, SuggestRequest, Support
+from samovar_server.http.job import Job
+from samovar_server.http.limits import too_many_items
+from samovar_server.http.schemas import Example, PredictRequest, Queries, SuggestRequest, Support
+from samovar_server.routes.episodes import with_ids
 
 
 async def save(job: Job, name: str, body: Support, *, replace: bool) -> Written:

@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from samovar_model.errors import InputError
 from samovar_model.folders import is_clutter, is_image_name
 from samovar_server.errors import BodySizeError, MalformedError
-from samovar_server.limits import enforce
-from samovar_server.schemas import Label
+from samovar_server.http.limits import enforce
+from samovar_server.http.schemas import Label
 from samovar_server.settings import Limits
 
 _LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name

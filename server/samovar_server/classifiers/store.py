@@ -19,7 +19,7 @@ from samovar_server.classifiers.records import (
 )
 from samovar_server.classifiers.tables import classifiers, embeddings, examples
 from samovar_server.errors import NotFoundError
-from samovar_server.limits import enforce
+from samovar_server.http.limits import enforce
 from samovar_server.settings import Settings
 
 

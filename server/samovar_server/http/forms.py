@@ -8,7 +8,7 @@ from python_multipart.multipart import Field, File
 
 from samovar_model.errors import InputError
 from samovar_server.errors import MalformedError
-from samovar_server.limits import too_many_items
+from samovar_server.http.limits import too_many_items
 from samovar_server.settings import MIB, Limits
 
 

@@ -9,14 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from samovar_server.app import build
 from samovar_server.errors import StorageError
-from samovar_server.logs import JsonFormatter
+from samovar_server.observability.logs import JsonFormatter
 from samovar_server.service import Service
 from samovar_server.settings import Settings
 
 _log = logging.getLogger("samovar")
 
 
-def run(settings: Settings) -> None:
+def serve(settings: Settings) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests in flight."""
     app = prepare(settings)
     # Bound here, so that a taken port is a plain OSError and port 0 can be reported.

@@ -15,9 +15,9 @@ from starlette.requests import ClientDisconnect
 from samovar_model.embedding import Embedding
 from samovar_model.errors import CancelledError, InferenceError, InputError
 from samovar_server.errors import BodySizeError, StalledError
-from samovar_server.limits import check_reply, check_request
-from samovar_server.parsing import parse
-from samovar_server.schemas import Body
+from samovar_server.http.limits import check_reply, check_request
+from samovar_server.http.parsing import parse
+from samovar_server.http.schemas import Body
 from samovar_server.service import CurrentService, Service
 
 B = TypeVar("B", bound=Body)

@@ -12,8 +12,8 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from samovar_model.errors import SamovarError
-from samovar_server import problems
-from samovar_server.metrics import Metrics
+from samovar_server.http import problems
+from samovar_server.observability.metrics import Metrics
 
 _log = logging.getLogger("samovar")
 

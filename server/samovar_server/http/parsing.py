@@ -9,9 +9,9 @@ from python_multipart.multipart import parse_options_header
 
 from samovar_model.errors import InputError
 from samovar_server.errors import MalformedError, MediaTypeError
-from samovar_server.forms import read_form
-from samovar_server.limits import enforce, too_many_items
-from samovar_server.schemas import Body, Example, Query
+from samovar_server.http.forms import read_form
+from samovar_server.http.limits import enforce, too_many_items
+from samovar_server.http.schemas import Body, Example, Query
 from samovar_server.settings import Limits
 
 B = TypeVar("B", bound=Body)

@@ -25,7 +25,7 @@ class _Files(StaticFiles):
 
 def install(app: FastAPI) -> None:
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which fails modules
-    files = _Files(directory=Path(__file__).with_name("playground"))
+    files = _Files(directory=Path(__file__).parents[1] / "playground")
     app.mount("/playground", files)
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from samovar_model.results import ModelInfo
-from samovar_server.guards import check_caller
+from samovar_server.http.guards import check_caller
 from samovar_server.service import CurrentService
 from samovar_server.settings import Limits
 

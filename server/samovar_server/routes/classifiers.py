@@ -10,9 +10,9 @@ from fastapi.responses import StreamingResponse
 from samovar_model.results import Classification
 from samovar_server.classifiers import actions, copies
 from samovar_server.classifiers.records import Contents, Listing, SavedExample, Suggestions, Written
-from samovar_server.job import CurrentJob
-from samovar_server.openapi import takes
-from samovar_server.schemas import PredictRequest, Relabel, SuggestRequest, Support
+from samovar_server.http.job import CurrentJob
+from samovar_server.http.openapi import takes
+from samovar_server.http.schemas import PredictRequest, Relabel, SuggestRequest, Support
 
 router = APIRouter(prefix="/classifiers", tags=["Saved classifiers"])
 

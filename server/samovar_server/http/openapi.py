@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from samovar_server import problems, schemas
+from samovar_server.http import problems, schemas
 
 _REFERENCE = "#/components/schemas/{model}"
 _BODIES = (

@@ -6,7 +6,7 @@ from pydantic_core import to_json
 
 from samovar_model.errors import LimitError
 from samovar_server.errors import BodySizeError
-from samovar_server.schemas import Body, PredictRequest, Queries, Relabel, Support
+from samovar_server.http.schemas import Body, PredictRequest, Queries, Relabel, Support
 from samovar_server.settings import Limits
 
 _CODES = {

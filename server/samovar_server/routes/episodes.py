@@ -6,9 +6,9 @@ from fastapi import APIRouter, Response
 
 from samovar_model.embedding import require
 from samovar_model.results import Classification
-from samovar_server.job import CurrentJob, Job
-from samovar_server.openapi import takes
-from samovar_server.schemas import Episode, Query
+from samovar_server.http.job import CurrentJob, Job
+from samovar_server.http.openapi import takes
+from samovar_server.http.schemas import Episode, Query
 
 router = APIRouter(tags=["Episodes"])
 
