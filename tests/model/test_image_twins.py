@@ -11,7 +11,7 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image, ImageCms
 
-from samovar_model.images import decode, thumbnail
+from samovar_model.images import decode, overlay, thumbnail
 
 # The mean error, in 8-bit levels, that each format's compression is allowed.
 TOLERANCE = {"PNG": 0, "BMP": 0, "TIFF": 0, "JPEG": 2, "WEBP": 3, "AVIF": 3, "HEIF": 3, "GIF": 7}
@@ -396,3 +396,44 @@ def test_a_thumbnail_is_upright_and_carries_no_metadata():
     assert error(small, np.asarray(Image.fromarray(RGB).resize((48, 32)))) < 4
     assert b"Exif" not in small
     assert b"private" not in small
+
+
+# Boxes
+
+
+@pytest.mark.parametrize("value", STORED)
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "TIFF"])
+def test_a_box_is_in_shares_of_the_upright_image(file_format, value):
+    data = save(STORED[value], file_format, exif=orientation(value))
+    part = decode(data, min_side=32, box=(0.125, 0.25, 0.5, 0.875))
+    assert np.array_equal(part, np.asarray(decode(data, min_side=32))[16:56, 12:48])
+
+
+@pytest.mark.parametrize(
+    ("mode", "file_format"), [("RGB", "JPEG"), ("RGB", "BMP"), ("P", "BMP"), ("RGBA", "TIFF")]
+)
+def test_a_small_box_of_a_large_image_keeps_every_pixel(mode, file_format):
+    noise = np.random.default_rng(0).integers(0, 256, (1000, 2000, 3), np.uint8)
+    data = save(Image.fromarray(noise).convert(mode), file_format)
+    expected = Image.open(io.BytesIO(data)).convert("RGB").crop((1000, 100, 1200, 300))
+    assert np.array_equal(decode(data, min_side=100, box=(0.5, 0.1, 0.6, 0.3)), expected)
+
+
+def test_a_large_box_is_reduced_but_not_below_the_side_asked_for():
+    part = decode(save(scene(4000, 1000), "JPEG"), min_side=100, box=(0, 0.5, 1, 1))
+    assert 100 <= part.height <= 250
+    twin = Image.fromarray(scene(4000, 1000)[500:]).resize(part.size)
+    assert np.abs(np.asarray(part, float) - np.asarray(twin)).mean() < 1.5
+
+
+def test_a_box_thinner_than_a_pixel_is_one_pixel():
+    assert decode(save(RGB), min_side=32, box=(0.999, 0, 1, 1e-9)).size == (1, 1)
+
+
+def test_an_overlay_tints_the_evidence_of_the_upright_image():
+    data = save(np.full((300, 200, 3), 128, np.uint8), exif=orientation(6))
+    drawn = decode(overlay(data, [[0, 0, 1], [0, 0, 0]], (2 / 3, 0, 1, 0.5)), min_side=32)
+    assert drawn.size == (300, 200)
+    assert drawn.getpixel((50, 150)) == (128, 128, 128)
+    red, green, _ = drawn.getpixel((250, 50))
+    assert red > 2 * green

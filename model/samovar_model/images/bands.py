@@ -4,15 +4,19 @@ from collections.abc import Iterator
 
 from PIL import Image
 
+from samovar_model.images.geometry import Region
+
 _BAND_PIXELS = 2**18
 
 
-def bands(image: Image.Image, factor: int) -> Iterator[Image.Image]:
-    """Yield bands from top to bottom, in heights that `factor` divides."""
-    rows = factor * max(1, _BAND_PIXELS // (image.width * factor))
-    for top in range(0, image.height, rows):
-        yield image.crop((0, top, image.width, min(top + rows, image.height)))
+def bands(image: Image.Image, factor: int, region: Region) -> Iterator[Image.Image]:
+    """Yield a region's bands from top to bottom, in heights that `factor` divides."""
+    left, top, right, bottom = region
+    rows = factor * max(1, _BAND_PIXELS // ((right - left) * factor))
+    for row in range(top, bottom, rows):
+        yield image.crop((left, row, right, min(row + rows, bottom)))
 
 
-def reduced_size(image: Image.Image, factor: int) -> tuple[int, int]:
-    return -(-image.width // factor), -(-image.height // factor)
+def reduced_size(region: Region, factor: int) -> tuple[int, int]:
+    left, top, right, bottom = region
+    return -((left - right) // factor), -((top - bottom) // factor)

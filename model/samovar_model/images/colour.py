@@ -7,23 +7,25 @@ import numpy as np
 from PIL import Image, ImageCms
 from PIL.ImageFile import ImageFile
 
+from samovar_model.images import geometry
 from samovar_model.images.bands import bands, reduced_size
 
 # Pillow scales the samples of a 2- or 4-bit grey PNG to 8 bits, but not its transparent one.
 _KEY_SCALES = {"L;2": 85, "L;4": 17}
 
 
-def flatten(image: ImageFile, factor: int) -> Image.Image:
-    """Decode to opaque grey, RGB or CMYK, `factor` times smaller."""
+def flatten(image: ImageFile, factor: int, box: geometry.Box) -> Image.Image:
+    """Decode the box to opaque grey, RGB or CMYK, `factor` times smaller."""
     if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
         image.info["transparency"] *= _KEY_SCALES.get(str(image.tile[0].args), 1)
     image.load()
+    region = geometry.region(box, image.size, geometry.orientation(image))
     if image.mode in ("L", "RGB", "CMYK") and not image.has_transparency_data:
-        return image.reduce(factor) if factor > 1 else image.copy()
+        return image.reduce(factor, region)
 
     mode = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
-    picture, top = Image.new(mode, reduced_size(image, factor)), 0
-    for band in bands(image, factor):
+    picture, top = Image.new(mode, reduced_size(region, factor)), 0
+    for band in bands(image, factor, region):
         band = (_over_white(band) if band.has_transparency_data else band).convert(mode)
         picture.paste(band.reduce(factor), (0, top // factor))
         top += band.height

@@ -86,7 +86,7 @@ def _read_grey(image: ImageFile, factor: int) -> tuple[Samples, bool]:
     unsigned = image.mode == "I" and _tiff_tag(image, Tag.SampleFormat) != 2
     image.load()
     means, widened = [], image.mode.startswith("I;16")
-    for band in bands(image, factor):
+    for band in bands(image, factor, (0, 0, *image.size)):
         values = np.asarray(band).view(np.uint32) if unsigned else np.asarray(band)
         widened = widened and not (values % 257).any()
         means.append(_block_means(np.nan_to_num(values, posinf=0, neginf=0)[..., None], factor))
@@ -109,7 +109,8 @@ def _read_colour(
         if swap:
             _set_layouts(copy, _swapped)
         copy.load()
-        return np.concatenate([_block_means(np.asarray(b), factor) for b in bands(copy, factor)])
+        parts = bands(copy, factor, (0, 0, *copy.size))
+        return np.concatenate([_block_means(np.asarray(part), factor) for part in parts])
 
     grey_with_alpha = _layout(image.tile[0].args) == "LA;16B"
     with closing(reopen()) as copy:
