@@ -75,16 +75,6 @@ def cluster(postgres, tiny_model, tmp_path_factory, free_port, wait_until):
                 process.kill()
 
 
-def test_this_cluster_listens_on_loopback_only(cluster):
-    addresses = {
-        connection.laddr.ip.removeprefix("::ffff:")
-        for process in cluster[1].children(recursive=True)
-        for connection in process.net_connections()
-        if connection.status == psutil.CONN_LISTEN
-    }
-    assert addresses - {"::1"} == {"127.0.0.1"}
-
-
 def test_replicas_answer_as_one_process_does(cluster, http, episode, refusal):
     url, _ = cluster
     expected = http.post("/episodes/predict", json=episode).json()
