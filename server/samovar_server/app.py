@@ -15,6 +15,13 @@ from samovar_server.routes import classifiers, episodes, pages, status
 from samovar_server.service import Service
 from samovar_server.settings import Settings, listed
 
+_DESCRIPTION = """\
+Classify images from a few labelled examples of each class, with uncertainty.
+
+Routes that take images accept JSON, as shown, or a form of files:
+`curl -F support:cat=@a.jpg -F support:dog=@b.jpg -F query=@c.jpg URL/episodes/predict`.
+"""
+
 
 def build(settings: Settings) -> FastAPI:
     service = Service(settings)
@@ -27,8 +34,8 @@ def build(settings: Settings) -> FastAPI:
     app = FastAPIOffline(
         title="Samovar",
         version=version("samovar"),
-        description=openapi.DESCRIPTION,
-        responses=openapi.PROBLEMS,
+        description=_DESCRIPTION,
+        responses={"4XX": openapi.PROBLEM, "5XX": openapi.PROBLEM},
         generate_unique_id_function=lambda route: route.name,
         lifespan=lifespan,
         redoc_url=None,

@@ -1,15 +1,12 @@
 """The same app as Ray Serve replicas. A Serve config names it `samovar_server.cluster:app`."""
 
-import os
-from dataclasses import fields
 from typing import Any
 
 from fastapi import FastAPI
-from pydantic import TypeAdapter
 from ray import serve
 
 from samovar_server.process import prepare
-from samovar_server.settings import Settings, variable
+from samovar_server.settings import read_settings
 
 
 def app(args: dict[str, Any]) -> serve.Application:
@@ -20,12 +17,7 @@ def app(args: dict[str, Any]) -> serve.Application:
 
 class Samovar:
     def __init__(self, args: dict[str, Any]) -> None:
-        environment = {
-            setting.name: value
-            for setting in fields(Settings)
-            if (value := os.environ.get(variable(setting.name)))
-        }
-        settings = TypeAdapter(Settings).validate_python(environment | args, extra="forbid")
+        settings = read_settings(**args)
         if not (settings.database or "").startswith("postgres"):
             raise ValueError("replicas must share a database: set SAMOVAR_DATABASE=postgresql://…")
         self._app = prepare(settings)

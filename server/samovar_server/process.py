@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from samovar_server.app import build
 from samovar_server.errors import StorageError
-from samovar_server.observability.logs import JsonFormatter
+from samovar_server.observability.logs import log_as_json
 from samovar_server.service import Service
 from samovar_server.settings import Settings
 
@@ -26,7 +26,7 @@ def serve(settings: Settings) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
     host = f"[{settings.host}]" if ipv6 else settings.host
     model = app.state.service.predictor.info.model_dump()
-    _log.info("serving on http://%s:%d", host, listener.getsockname()[1], extra={"fields": model})
+    _log.info("serving on http://%s:%d", host, listener.getsockname()[1], extra={"model": model})
     # Idle connections outlast those of common proxies (60 s), which would otherwise meet resets.
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75
@@ -36,10 +36,7 @@ def serve(settings: Settings) -> None:
 
 def prepare(settings: Settings) -> FastAPI:
     """Build the app, and set what belongs to the process: logging and NumPy's threads."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(JsonFormatter())
-    logging.basicConfig(handlers=[handler])
-    _log.setLevel(logging.INFO)
+    log_as_json()
     app = build(settings)
     threadpool_limits(1)  # they would fight the predictor's workers for the cores
     if settings.database:
@@ -53,4 +50,4 @@ def _check_database(service: Service) -> None:
         service.shelf.store()
     except StorageError as error:
         cause = {"cause": str(error.__cause__)} if error.__cause__ else {}
-        _log.error("saved classifiers are unavailable: %s", error, extra={"fields": cause})
+        _log.error("saved classifiers are unavailable: %s", error, extra=cause)

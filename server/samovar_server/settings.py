@@ -1,7 +1,8 @@
 """Every setting, once. `samovar serve` makes a flag and a `SAMOVAR_*` variable of each field."""
 
+import os
 from dataclasses import dataclass, field, fields
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 
@@ -9,35 +10,35 @@ MIB = 2**20
 
 
 def _setting(default: T, description: str, **bounds: int) -> T:
-    return field(default=default, metadata={"help": description, **bounds})
+    return field(default=default, metadata={"description": description, **bounds})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     """What the service accepts. A refusal names the limit that it met."""
 
-    max_body_bytes: int = _setting(384 * MIB, "Bytes in a request's body.", min=1)
-    max_string_bytes: int = _setting(96 * MIB, "Bytes in a JSON string: one image.", min=1)
-    max_pixels: int = _setting(210_000_000, "Pixels in an image.", min=1)
-    max_images: int = _setting(8_000, "Images in a request or a saved classifier.", min=1)
-    max_classes: int = _setting(2_000, "Classes in a support set.", min=1)
-    max_probabilities: int = _setting(1_000_000, "Queries × classes in a reply.", min=1)
-    max_label_length: int = _setting(256, "Characters in a label.", min=1)
-    max_samples: int = _setting(10_000, "The largest n_samples.", min=1)
-    max_json_depth: int = _setting(16, "Levels of nesting in a JSON body.", min=3)
-    max_requests: int = _setting(128, "Requests in progress or waiting; more get a 503.", min=1)
-    max_stall_seconds: int = _setting(30, "The longest pause in an upload.", min=1)
+    max_body_bytes: int = _setting(384 * MIB, "Bytes in a request's body.", ge=1)
+    max_string_bytes: int = _setting(96 * MIB, "Bytes in a JSON string: one image.", ge=1)
+    max_pixels: int = _setting(210_000_000, "Pixels in an image.", ge=1)
+    max_images: int = _setting(8_000, "Images in a request or a saved classifier.", ge=1)
+    max_classes: int = _setting(2_000, "Classes in a support set.", ge=1)
+    max_probabilities: int = _setting(1_000_000, "Queries × classes in a reply.", ge=1)
+    max_label_length: int = _setting(256, "Characters in a label.", ge=1)
+    max_samples: int = _setting(10_000, "The largest n_samples.", ge=1)
+    max_json_depth: int = _setting(16, "Levels of nesting in a JSON body.", ge=3)
+    max_requests: int = _setting(128, "Requests in progress or waiting; more get a 503.", ge=1)
+    max_stall_seconds: int = _setting(30, "The longest pause in an upload.", ge=1)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show the key
 class Settings(Limits):
     host: str = _setting("127.0.0.1", "The address to listen on; 0.0.0.0 for every address.")
-    port: int = _setting(8000, "The port to listen on.", min=0, max=65535)
+    port: int = _setting(8000, "The port to listen on.", ge=0, le=65535)
     model: str = _setting("default", "default, fast, accurate, or a bundle's folder.")
     device: Literal["auto", "cpu", "cuda"] = _setting("auto", "auto takes CUDA if it loads.")
     precision: Literal["auto", "float32", "int8"] = _setting("auto", "The backbone's arithmetic.")
-    threads: int | None = _setting(None, "Inference threads; by default, the CPU quota.", min=1)
-    cache_mb: int = _setting(64, "Megabytes for the features of recent images.", min=0)
+    threads: int | None = _setting(None, "Inference threads; by default, the CPU quota.", ge=1)
+    cache_mb: int = _setting(64, "Megabytes for the features of recent images.", ge=0)
     database: str | None = _setting(
         None, "A sqlite:/// or postgresql:// URL; by default, a file in your data folder."
     )
@@ -52,8 +53,18 @@ class Settings(Limits):
         return Limits(**{limit.name: getattr(self, limit.name) for limit in fields(Limits)})
 
 
-def variable(setting: str) -> str:
-    return f"SAMOVAR_{setting.upper()}"
+def read_settings(**given: Any) -> Settings:
+    """The given settings over the `SAMOVAR_*` variables, or a ValueError that names a bad one."""
+    from pydantic import TypeAdapter, ValidationError  # here, so that `--help` stays instant
+
+    variables = {setting.name: f"SAMOVAR_{setting.name.upper()}" for setting in fields(Settings)}
+    found = {name: os.environ[key] for name, key in variables.items() if os.environ.get(key)}
+    try:
+        return TypeAdapter(Settings).validate_python(found | given, extra="forbid")
+    except ValidationError as error:  # its own text could show the key
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        raise ValueError(f"{name if name in given else variables[name]}: {fault['msg']}") from None
 
 
 def listed(setting: str) -> list[str]:

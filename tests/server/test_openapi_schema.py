@@ -14,12 +14,16 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(connect, s
 
 
 def test_the_examples_work(http):
-    schemas = http.get("/openapi.json").json()["components"]["schemas"]
-    http.put("/classifiers/colours", json=schemas["Support"]["examples"][0]).raise_for_status()
-    for route, body, answers in [
-        ("/episodes/predict", "Episode", "predictions"),
-        ("/classifiers/colours/predict", "PredictRequest", "predictions"),
-        ("/classifiers/colours/suggest", "SuggestRequest", "suggestions"),
+    paths = http.get("/openapi.json").json()["paths"]
+
+    def send_example(method, path):
+        example = paths[path][method]["requestBody"]["content"]["application/json"]["example"]
+        return http.request(method, path.format(name="colours"), json=example).raise_for_status()
+
+    send_example("put", "/classifiers/{name}")
+    for path, answers in [
+        ("/episodes/predict", "predictions"),
+        ("/classifiers/{name}/predict", "predictions"),
+        ("/classifiers/{name}/suggest", "suggestions"),
     ]:
-        reply = http.post(route, json=schemas[body]["examples"][0])
-        assert reply.json()[answers][0]["label"] == "red"
+        assert send_example("post", path).json()[answers][0]["label"] == "red"

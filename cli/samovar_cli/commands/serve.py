@@ -6,29 +6,35 @@ from typing import Annotated, Any
 
 import typer
 
-from samovar_server.settings import Settings, variable
+from samovar_server import Settings, run
+from samovar_server.settings import read_settings
 
 
-def serve(**options: Any) -> None:
-    """Start the HTTP service, with a playground at / and the API's reference at /docs."""
-    from samovar_server import run
+def serve(context: typer.Context, **options: Any) -> None:
+    """Start the HTTP service, with a playground at / and the API's reference at /docs.
 
-    run(Settings(**options))
+    Each option is also a variable: --max-images is SAMOVAR_MAX_IMAGES.
+    """
+    sources = {name: context.get_parameter_source(name) for name in options}
+    flags = [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
+    try:
+        settings = read_settings(**{name: options[name] for name in flags})
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    run(settings)
 
 
 def _option(setting: Field[Any]) -> Parameter:
     option = typer.Option(
-        envvar=variable(setting.name),
+        help=setting.metadata["description"],
         rich_help_panel="Limits" if setting.name.startswith("max_") else None,
         show_default=bool(setting.default),
-        **setting.metadata,
     )
+    annotation = Annotated[setting.type, option]  # type: ignore[name-defined]
     return Parameter(
-        setting.name,
-        Parameter.KEYWORD_ONLY,
-        default=setting.default,
-        annotation=Annotated[setting.type, option],
+        setting.name, Parameter.KEYWORD_ONLY, default=setting.default, annotation=annotation
     )
 
 
-serve.__signature__ = Signature(map(_option, fields(Settings)))  # type: ignore[attr-defined, arg-type]
+_context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=typer.Context)
+serve.__signature__ = Signature([_context, *map(_option, fields(Settings))])  # type: ignore[attr-defined]

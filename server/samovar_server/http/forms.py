@@ -1,63 +1,53 @@
 """Reads multipart/form-data into the shape that a JSON body has."""
 
+from collections.abc import Iterator
+from io import BytesIO
 from typing import Any
 
-from python_multipart import FormParser
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import Field, File
+from multipart import MultipartError, MultipartParser, ParserLimitReached
 
 from samovar_model.errors import InputError
 from samovar_server.errors import MalformedError
 from samovar_server.http.limits import too_many_items
-from samovar_server.settings import MIB, Limits
+from samovar_server.settings import Limits
 
 
-def read_form(body: bytes, boundary: bytes | None, limits: Limits) -> dict[str, Any]:
+def read_form(body: bytes, boundary: str, limits: Limits) -> dict[str, Any]:
     """Files come as `support:LABEL` and `query`; other fields are the request's options."""
     form: dict[str, Any] = {}
-    try:
-        for part in _split(body, boundary, limits):
-            name = (part.field_name or b"").decode()
-            kind, _, label = name.partition(":")
-            if isinstance(part, File) and kind == "support" and label:
-                form.setdefault("support", []).append({"label": label, "image": _content(part)})
-            elif isinstance(part, File) and name == "query":
-                file_name = (part.file_name or b"").decode(errors="replace")
-                form.setdefault("queries", []).append({"id": file_name, "image": _content(part)})
-            elif isinstance(part, File) or kind in ("support", "query", "queries"):
-                raise InputError(
-                    f"the form field {name[:40]!r} was not understood; send images as files,"
-                    " like -F support:LABEL=@a.jpg and -F query=@b.jpg",
-                    code="invalid_field",
-                )
-            else:
-                form[name] = (part.value or b"").decode()
-    except (FormParserError, UnicodeDecodeError) as error:
-        raise MalformedError("expected whole multipart/form-data, with names in UTF-8") from error
+    for name, file, content in _parts(body, boundary, limits):
+        kind, _, label = name.partition(":")
+        if file is not None and kind == "support" and label:
+            form.setdefault("support", []).append({"label": label, "image": content})
+        elif file is not None and name == "query":
+            form.setdefault("queries", []).append({"id": file, "image": content})
+        elif file is not None or kind in ("support", "query", "queries"):
+            raise InputError(
+                f"the form field {name[:40]!r} was not understood; send images as files,"
+                " like -F support:LABEL=@a.jpg and -F query=@b.jpg",
+                code="invalid_field",
+            )
+        else:
+            form[name] = content
     return form
 
 
-def _split(body: bytes, boundary: bytes | None, limits: Limits) -> list[Field | File]:
-    parts: list[Field | File] = []
-    ended: list[bool] = []
-    parser = FormParser(
-        "multipart/form-data",
-        on_field=parts.append,
-        on_file=parts.append,
-        on_end=lambda: ended.append(True),
-        boundary=boundary,
-        config={"MAX_MEMORY_FILE_SIZE": len(body)},  # never on disk
+def _parts(body: bytes, boundary: str, limits: Limits) -> Iterator[tuple[str, str | None, bytes]]:
+    """Each part's name, file name and content."""
+    parser = MultipartParser(
+        BytesIO(body),
+        boundary,
+        charset="latin-1",  # keeps the bytes, as a file's name need not be UTF-8
+        part_limit=limits.max_images + 100,
+        spool_limit=limits.max_body_bytes,
+        memory_limit=limits.max_body_bytes,
     )
-    for start in range(0, len(body), MIB):
-        parser.write(body[start : start + MIB])
-        if len(parts) > limits.max_images + 100:
-            raise too_many_items(limits)
-    if not ended:
-        raise FormParserError("the closing boundary is missing")
-    return parts
-
-
-def _content(file: File) -> bytes:
-    with file.file_object as content:
-        content.seek(0)
-        return content.read()
+    try:
+        for part in parser:
+            file = part.filename and part.filename.encode("latin-1").decode(errors="replace")
+            yield part.name.encode("latin-1").decode(), file, part.raw
+            part.close()
+    except ParserLimitReached as error:
+        raise too_many_items(limits) from error
+    except (MultipartError, UnicodeDecodeError) as error:
+        raise MalformedError("expected whole multipart/form-data, with names in UTF-8") from error

@@ -1,42 +1,37 @@
 """Completes the OpenAPI document: routes read their own bodies, so FastAPI cannot see them."""
 
-import base64
-import io
 from typing import Any
 
 from fastapi import FastAPI
-from PIL import Image
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from samovar_server.http import problems, schemas
+from samovar_server.http import problems
 
 _REFERENCE = "#/components/schemas/{model}"
-_BODIES = (
-    schemas.Episode,
-    schemas.Support,
-    schemas.PredictRequest,
-    schemas.SuggestRequest,
-    schemas.Relabel,
-)
-_PROBLEM = {
-    "description": "An RFC 9457 problem",
-    "content": {problems.MEDIA_TYPE: {"schema": {"$ref": _REFERENCE.format(model="Problem")}}},
+_referenced: list[type[BaseModel]] = []
+
+# GIFs of one pixel, so that the examples in /docs can be sent as they are.
+_RED = "R0lGODdhAQABAIEAAP8AAAAAAAAAAAAAACwAAAAAAQABAAAIBAABBAQAOw=="
+_BLUE = "R0lGODdhAQABAIEAAAAA/wAAAAAAAAAAACwAAAAAAQABAAAIBAABBAQAOw=="
+_CRIMSON = "R0lGODdhAQABAIEAANwUPAAAAAAAAAAAACwAAAAAAQABAAAIBAABBAQAOw=="
+_EXAMPLE = {
+    "support": [{"label": "red", "image": _RED}, {"label": "blue", "image": _BLUE}],
+    "queries": [{"id": "crimson.gif", "image": _CRIMSON}],
+    "label": "red",
 }
 
-PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": _PROBLEM, "5XX": _PROBLEM}
-DESCRIPTION = """\
-Classify images from a few labelled examples of each class, with uncertainty.
 
-Routes that take images accept JSON, as shown, or a form of files:
-`curl -F support:cat=@a.jpg -F support:dog=@b.jpg -F query=@c.jpg URL/episodes/predict`.
-"""
+def _refer_to(model: type[BaseModel]) -> dict[str, str]:
+    _referenced.append(model)
+    return {"$ref": _REFERENCE.format(model=model.__name__)}
 
 
-def takes(schema: type[schemas.Body]) -> dict[str, Any]:
+def takes(schema: type[BaseModel]) -> dict[str, Any]:
     """The `openapi_extra` of a route that reads this body."""
-    content = {"schema": {"$ref": _REFERENCE.format(model=schema.__name__)}}
-    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+    example = {name: value for name, value in _EXAMPLE.items() if name in schema.model_fields}
+    content = {"application/json": {"schema": _refer_to(schema), "example": example}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def install(app: FastAPI) -> None:
@@ -44,28 +39,15 @@ def install(app: FastAPI) -> None:
 
     def describe() -> dict[str, Any]:
         document = describe_routes()
-        document["components"]["schemas"] |= _components()
+        models = [(model, "validation") for model in _referenced]
+        _, schemas = models_json_schema(models, ref_template=_REFERENCE)  # type: ignore[arg-type]
+        document["components"]["schemas"] |= schemas["$defs"]
         return document
 
     app.openapi = describe  # type: ignore[method-assign]
 
 
-def _components() -> dict[str, Any]:
-    models: list[type[BaseModel]] = [*_BODIES, problems.Problem]
-    _, document = models_json_schema([(m, "validation") for m in models], ref_template=_REFERENCE)
-    components: dict[str, Any] = document["$defs"]
-    example = {
-        "support": [{"label": colour, "image": _swatch(colour)} for colour in ("red", "blue")],
-        "queries": [{"id": "crimson.png", "image": _swatch("crimson")}],
-        "label": "red",
-    }
-    for body in _BODIES:
-        fields = {name: example[name] for name in body.model_fields if name in example}
-        components[body.__name__]["examples"] = [fields]
-    return components
-
-
-def _swatch(colour: str) -> str:
-    png = io.BytesIO()
-    Image.new("RGB", (8, 8), colour).save(png, "PNG")
-    return base64.b64encode(png.getvalue()).decode()
+PROBLEM = {
+    "description": "An RFC 9457 problem",
+    "content": {problems.MEDIA_TYPE: {"schema": _refer_to(problems.Problem)}},
+}

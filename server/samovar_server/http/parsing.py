@@ -4,8 +4,8 @@ import codecs
 import re
 from typing import TypeVar
 
+from multipart import parse_options_header
 from pydantic import ValidationError
-from python_multipart.multipart import parse_options_header
 
 from samovar_model.errors import InputError
 from samovar_server.errors import MalformedError, MediaTypeError
@@ -25,8 +25,8 @@ def parse(schema: type[B], body: bytes, content_type: str, limits: Limits) -> B:
     """Anything but multipart is read as JSON, since `curl -d` calls its JSON a form."""
     media_type, parameters = parse_options_header(content_type)
     try:
-        if media_type.lower() == b"multipart/form-data":
-            return schema.model_validate(read_form(body, parameters.get(b"boundary"), limits))
+        if media_type == "multipart/form-data":
+            return schema.model_validate(read_form(body, parameters.get("boundary", ""), limits))
         body = body.removeprefix(codecs.BOM_UTF8)
         if not re.match(rb'\s*[{\["]', body):
             raise MediaTypeError(_EXPECTED)

@@ -1,12 +1,11 @@
 """One JSON line for each request, with its id and never its content."""
 
-import json
 import logging
 import re
 import time
 import uuid
-from datetime import UTC, datetime
 
+from pythonjsonlogger.json import JsonFormatter
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -18,17 +17,18 @@ from samovar_server.observability.metrics import Metrics
 _log = logging.getLogger("samovar")
 
 
-class JsonFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage(),
-            **getattr(record, "fields", {}),
-        }
-        if record.exc_info:
-            line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line)
+def log_as_json() -> None:
+    """Have the whole process log one JSON object a line, with a record's `extra` as its fields."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter(timestamp="time", rename_fields={"exc_info": "traceback"}))
+    handler.addFilter(_name_level)
+    logging.basicConfig(handlers=[handler])
+    _log.setLevel(logging.INFO)
+
+
+def _name_level(record: logging.LogRecord) -> bool:
+    record.level = record.levelname.lower()
+    return True
 
 
 class RequestLog:
@@ -86,6 +86,6 @@ class RequestLog:
             self._metrics.errors.labels(code).inc()
             fields["code"] = code
         if failure := getattr(request.state, "failure", None):
-            _log.error("request", extra={"fields": fields}, exc_info=failure)
+            _log.error("request", extra=fields, exc_info=failure)
         elif status != 200 or labels[1] not in ("/health", "/metrics"):
-            _log.info("request", extra={"fields": fields})
+            _log.info("request", extra=fields)
