@@ -12,14 +12,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from samovar_model.sampling import predictive
-from samovar_model.support import Support
-from samovar_training.covariance import covariance_prior
-from samovar_training.data import load_images
-from samovar_training.episodes import Randomness, draw_episodes
-from samovar_training.processes import join
+from samovar_model.inference.sampling import predictive
+from samovar_model.inference.support import Support
+from samovar_training.data.episodes import Randomness, draw_episodes
+from samovar_training.data.images import load_images
+from samovar_training.data.splits import find_splits
+from samovar_training.models.covariance import covariance_prior
 from samovar_training.recipe import EpisodeSettings, load_recipe
-from samovar_training.splits import find_splits
+from samovar_training.runs.processes import join
 from samovar_training.trainer import Trainer
 
 CPU = torch.device("cpu")

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from samovar_model import runtime
-from samovar_model.backbones import open_backbone
+from samovar_model.backbones import runtime
+from samovar_model.backbones.dinov2 import LAYERS, PATCH
 from samovar_model.bundle import Bundle
-from samovar_model.dinov2 import LAYERS, PATCH
 
 SIDE = 768
 
@@ -37,7 +36,8 @@ def peak(op, left, right, result):
 def share_of_peak(model):
     """The time that the backbone's products would take at peak rate, over the time it takes."""
     bundle = Bundle.load(model)
-    backbone, size = open_backbone(bundle, "cpu", "auto"), bundle.manifest.image_size
+    size = bundle.manifest.image_size
+    backbone = bundle.manifest.backbone.open(bundle.folder, size, "cpu", "auto")
     tokens, width = (size // PATCH) ** 2 + 1, bundle.params["fixed_mean"].shape[1]
     unit = tokens * width**2  # one square weight matrix on every token
     mlps = 8 * unit * len(bundle.manifest.backbone.float_mlps)

@@ -23,9 +23,9 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms.functional import to_tensor
 
 from samovar_training import load_recipe
-from samovar_training.backbones import Conv5
-from samovar_training.data import ImageSet
-from samovar_training.processes import Process, pick_device
+from samovar_training.data.images import ImageSet
+from samovar_training.models.backbones import Conv5
+from samovar_training.runs.processes import Process, pick_device
 from samovar_training.trainer import Trainer
 
 N_CLASSES, CLASS_SIZE, SIDE = 64, 600, 32

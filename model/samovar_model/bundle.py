@@ -1,74 +1,39 @@
 """The folder that training writes and serving reads. Nothing in it is ever unpickled."""
 
-import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Any, Self
 
+import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import Field, JsonValue, ValidationError, model_validator
 
+from samovar_model.backbones.hub import sha256
+from samovar_model.backbones.specs import BACKBONE_FILE, AnyBackbone, Record
 from samovar_model.errors import ModelError, first_cause
-from samovar_model.heads import AnyHead
-from samovar_model.heads.base import Floats
+from samovar_model.heads import AnyHead, Floats
+from samovar_model.inference.novelty import novelty_shapes
 
 FORMAT_VERSION = 1
-MANIFEST, HEAD_FILE, BACKBONE_FILE = "model.json", "head.safetensors", "backbone.onnx"
+MANIFEST, HEAD_FILE = "model.json", "head.safetensors"
 SHIPPED = Path(__file__).with_name("shipped")
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class View(Record):
-    """A summary of one layer's tokens. An image's features are its views, end to end."""
-
-    layer: int = Field(ge=1, le=12)
-    pool: Literal[
-        "class",  # the class token
-        "read",  # what the class token's attention gathered
-        "attended",  # the patches, weighted by the last layer's attention
-        "centre",  # the patches, weighted towards the middle of the image
-        "spread",  # each channel's standard deviation over the patches
-    ]
-
-    @model_validator(mode="after")
-    def _is_computed(self) -> Self:
-        if self.layer == 12 and self.pool not in ("class", "read"):
-            raise ValueError("the last layer computes only the class token")
-        return self
-
-
-class Dinov2(Record):
-    """A frozen backbone, fetched from Hugging Face on first use."""
-
-    kind: Literal["dinov2"] = "dinov2"
-    repository: str
-    revision: str
-    sha256: str  # of its model.safetensors
-    float_mlps: tuple[int, ...]  # layers whose outlying activations do not survive 8 bits
-    views: tuple[View, ...]
-
-
-class OnnxFile(Record):
-    """A backbone in the bundle: uint8 `pixels` (B, H, W, 3) to `features` (B, D).
-
-    With TEN it also takes `task` (D,) and `film`, a scalar that is 0 in the first pass, else 1.
-    """
-
-    kind: Literal["onnx"] = "onnx"
-    task_conditioned: bool
 
 
 class Manifest(Record):
     name: str
     license: str
-    image_size: int = Field(gt=0)  # the whole image is resized to a square of this side
-    backbone: Annotated[Dinov2 | OnnxFile, Field(discriminator="kind")]
+    image_size: int = Field(gt=0, le=4096)  # the whole image is resized to a square of this side
+    backbone: AnyBackbone
     head: AnyHead
     training: dict[str, JsonValue]  # how it was made, for people to read
+
+    @model_validator(mode="after")
+    def _is_whole_patches(self) -> Self:
+        if self.image_size % self.backbone.patch:
+            raise ValueError(f"image_size must be a multiple of {self.backbone.patch}")
+        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +55,29 @@ class Bundle:
                 code="model_not_found",
             )
         manifest, checksums = _read_manifest(folder / MANIFEST)
-        for name in [HEAD_FILE] + [BACKBONE_FILE] * isinstance(manifest.backbone, OnnxFile):
+        for name in [HEAD_FILE, *manifest.backbone.files]:
             if not (folder / name).is_file() or sha256(folder / name) != checksums.get(name):
                 raise ModelError(f"{folder / name} is missing or damaged.", code="damaged_model")
-        return cls(manifest, safetensors.numpy.load_file(folder / HEAD_FILE), folder, checksums)
+        try:
+            params = safetensors.numpy.load_file(folder / HEAD_FILE)
+        except (safetensors.SafetensorError, TypeError) as error:
+            raise _damaged(folder / HEAD_FILE, error) from error
+        return cls(manifest, params, folder, checksums)
+
+    def check_params(self, n_features: int) -> None:
+        """Refuse numbers that are not what this head needs on so many features."""
+        path = self.folder / HEAD_FILE
+        try:
+            shapes = self.manifest.head.shapes(n_features) | novelty_shapes(self.params)
+        except ValueError as error:
+            raise _damaged(self.folder / MANIFEST, error) from error
+        for name in sorted(shapes.keys() | self.params.keys()):
+            value = self.params.get(name)
+            if value is None or value.shape != shapes.get(name):
+                found, needed = getattr(value, "shape", "missing"), shapes.get(name, "none")
+                raise _damaged(path, f"{name} is {found}, and the head needs {needed}")
+            if value.dtype != np.float32 or not np.isfinite(value).all():
+                raise _damaged(path, f"{name} is not finite float32 numbers")
 
 
 def save_bundle(
@@ -112,11 +96,6 @@ def save_bundle(
     (folder / MANIFEST).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _read_manifest(path: Path) -> tuple[Manifest, dict[str, str]]:
     try:
         record = dict(json.loads(path.read_bytes()))
@@ -127,10 +106,24 @@ def _read_manifest(path: Path) -> tuple[Manifest, dict[str, str]]:
                 code="newer_model",
             )
         checksums = dict(record.pop("checksums"))
-        return Manifest.model_validate(record), checksums
+        manifest = Manifest.model_validate(record)
     except ValidationError as error:
-        raise ModelError(
-            f"{path} is damaged: {first_cause(error)}", code="damaged_model"
-        ) from error
+        raise _damaged(path, first_cause(error)) from error
     except (OSError, ValueError, TypeError, KeyError) as error:
-        raise ModelError(f"{path} is damaged: {error!r}", code="damaged_model") from error
+        raise _damaged(path, repr(error)) from error
+    # Recipes may leave settings to their defaults, but a default may change under a bundle.
+    if missing := next(_left_out(record, manifest.model_dump()), None):
+        raise _damaged(path, f"{missing}: Field required")
+    return manifest, checksums
+
+
+def _left_out(record: dict[str, Any], complete: dict[str, Any]) -> Iterator[str]:
+    for name, value in complete.items():
+        if name not in record:
+            yield name
+        elif isinstance(value, dict):
+            yield from (f"{name}.{inner}" for inner in _left_out(record[name], value))
+
+
+def _damaged(path: Path, cause: object) -> ModelError:
+    return ModelError(f"{path} is damaged: {cause}", code="damaged_model")

@@ -1,129 +1,203 @@
 """One support set, turned into a distribution over classifiers."""
 
+import pickle
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from samovar_model.backbones import Backbone
-from samovar_model.bundle import Bundle
-from samovar_model.diagnosis import Diagnosis
-from samovar_model.embedding import Embedding
-from samovar_model.errors import CancelledError, InputError
-from samovar_model.heads.base import Floats, unit
-from samovar_model.novelty import Signals, novelty
+from samovar_model.errors import check_cancelled
+from samovar_model.heads import Floats
+from samovar_model.inference.decisions import decide, thresholds_by_class
+from samovar_model.inference.fit import Answers, Finding, SupportSet
+from samovar_model.inference.labels import check_labels, spellings
+from samovar_model.inference.suggestion import suggest
+from samovar_model.inputs import AnyQuery, Embedding, Example, as_queries, checked, require
+from samovar_model.model import Model
 from samovar_model.results import (
+    DEFAULTS,
     Classification,
     Nearest,
     Options,
     Prediction,
+    Suggestion,
+    SupportWarning,
     Uncertainty,
 )
-from samovar_model.sampling import Predictive, candidates, predictive
-from samovar_model.suggestion import suggest
-from samovar_model.support import Support, one_hot
 
 _SCORES_AT_ONCE = 2**13  # queries × classes, each of which is drawn many times
+_MOST_NAMED = 20  # examples in a warning
+
+
+class Reference(NamedTuple):
+    """All that a classifier keeps of an example, but for its features."""
+
+    label: str
+    file: str | None
+    id: str | None
 
 
 class Classifier:
-    """Immutable, so that any number of requests can share one."""
+    """Made by `Predictor.fit`. It is immutable, so threads may share it, and it pickles."""
 
     def __init__(
         self,
-        bundle: Bundle,
-        backbone: Backbone,
-        labels: Sequence[str],
+        model: Model,
+        examples: Sequence[Example],
         embeddings: Sequence[Embedding],
+        classes: Mapping[str, str | None],
+        use_names: bool,
+        cancelled: threading.Event | None,
     ) -> None:
-        if not labels:
-            raise InputError("The support set is empty.", code="no_support", pointer="/support")
-        self._name, self._head = bundle.manifest.name, bundle.manifest.head
-        self._params = bundle.params
-        self.labels = sorted(set(labels))
+        spelt = spellings([*(example.label for example in examples), *classes])
+        self.labels = sorted(set(spelt.values()))
+        self.examples = [Reference(spelt[e.label], e.file, e.id) for e in examples]
 
         # Sorted, so that the request's order cannot matter; and a repeat is no new evidence.
         first: dict[tuple[str, bytes], int] = {}
-        for index, (label, embedding) in enumerate(zip(labels, embeddings, strict=True)):
-            first.setdefault((label, embedding.digest), index)
+        for index, (example, embedding) in enumerate(zip(self.examples, embeddings, strict=True)):
+            first.setdefault((example.label, embedding.digest), index)
         self._indices = [first[key] for key in sorted(first)]
         number = {label: n for n, label in enumerate(self.labels)}
-        classes = np.array([number[labels[index]] for index in self._indices])
+        descriptions = {spelt[label]: text for label, text in classes.items() if text}
+        support = SupportSet(
+            self.labels,
+            classes=np.array([number[self.examples[i].label] for i in self._indices], np.intp),
+            embeddings=[embeddings[index] for index in self._indices],
+            descriptions=[descriptions.get(label) for label in self.labels],
+            use_names=use_names and model.info.reads_text,
+        )
+        self._counts = np.bincount(support.classes, minlength=len(self.labels)).astype(np.float32)
+        self._model, self._fit = model, model.fit(support, cancelled)
+        self.warnings = [self._warning(f) for f in (*check_labels(support), *self._fit.findings)]
+        self.nbytes = _size([self._fit, self.examples])
 
-        values = [embeddings[index].values for index in self._indices]
-        self._encode = backbone.condition(values, one_hot(classes))
-        features = self._encode(values)  # (S, D)
-        self._support = Support.of(self._head, self._params, features, classes)
-        self._directions = unit(features)
-        self._signals = Signals(self._support)
-        self.warnings = Diagnosis(self._support, self.labels, self._indices).warnings()
-        self.nbytes = 4 * features.nbytes  # roughly, for caches
-
-    def predict(
+    def classify(
         self,
-        embeddings: Sequence[Embedding],
-        options: Options | None = None,
+        queries: Iterable[AnyQuery],
+        *,
+        n_samples: int = DEFAULTS.n_samples,
+        seed: int = DEFAULTS.seed,
+        coverage: float = DEFAULTS.coverage,
+        novelty_threshold: float = DEFAULTS.novelty_threshold,
+        thresholds: Mapping[str, float] | None = None,
+        explain: bool = False,
         cancelled: threading.Event | None = None,
     ) -> Classification:
-        options = options or Options()
-        predictions: list[Prediction] = []
-        for queries in self._features(embeddings):
-            if cancelled and cancelled.is_set():
-                raise CancelledError("The caller stopped waiting.")
-            predictions += self._predict(queries, options)
+        """Classify images. Each is a file's bytes, or a `Query`."""
+        options = checked(
+            Options,
+            n_samples=n_samples,
+            seed=seed,
+            coverage=coverage,
+            novelty_threshold=novelty_threshold,
+            thresholds=thresholds or {},
+            explain=explain,
+        )
+        self._model.check_can(explain=options.explain)
+        by_class = thresholds_by_class(options.thresholds, self.labels)
+        asked = as_queries(queries)
+        embeddings = require(self._model.embedder.embed(asked, cancelled), "queries")
+        predictions = [
+            prediction
+            for answers in self._answer(embeddings, options, cancelled)
+            for prediction in self._predictions(answers, options, by_class)
+        ]
+        for prediction, query in zip(predictions, asked, strict=True):
+            prediction.id = query.id
         return Classification(
-            model=self._name,
+            model=self._model.info.name,
+            fingerprint=self._model.info.fingerprint,
             labels=self.labels,
             n_samples=options.n_samples,
             seed=options.seed,
-            warnings=self.warnings,
+            warnings=[warning.model_copy(deep=True) for warning in self.warnings],
             predictions=predictions,
         )
 
-    def suggest(self, embeddings: Sequence[Embedding], count: int) -> list[int]:
-        """The indices of the images whose labels would help most, best first."""
-        doubt, pool = [], []
-        for queries in self._features(embeddings):
-            doubt.append(self._sample(self._support.task.embed(queries), Options()).epistemic)
-            pool.append(self._head.describe(self._params, queries))
-        if not pool:
+    def suggest(
+        self,
+        queries: Iterable[AnyQuery],
+        *,
+        count: int = 10,
+        cancelled: threading.Event | None = None,
+    ) -> list[Suggestion]:
+        """Of these unlabelled images, those whose labels would help most, best first."""
+        asked = as_queries(queries)
+        if not (embeddings := require(self._model.embedder.embed(asked, cancelled), "queries")):
             return []
-        return suggest(np.concat(doubt), np.concat(pool), self._support.descriptions, count)
+        answers = [batch.predictive for batch in self._answer(embeddings, DEFAULTS, cancelled)]
+        probabilities = np.concat([answer.probabilities for answer in answers])
+        doubt = np.concat([answer.epistemic for answer in answers])
+        pool = self._model.describe(self._model.embedder.features(embeddings, None, cancelled))
+        return [
+            Suggestion(
+                index=index,
+                id=asked[index].id,
+                label=self.labels[probabilities[index].argmax()],
+                confidence=probabilities[index].max(),
+            )
+            for index in suggest(doubt, pool, self._fit.descriptions, count)
+        ]
 
-    def _features(self, embeddings: Sequence[Embedding]) -> Iterator[Floats]:
+    def _answer(
+        self, queries: Sequence[Embedding], options: Options, cancelled: threading.Event | None
+    ) -> Iterator[Answers]:
         step = max(1, min(256, _SCORES_AT_ONCE // len(self.labels)))
-        for start in range(0, len(embeddings), step):
-            yield self._encode([embedding.values for embedding in embeddings[start : start + step]])
+        for start in range(0, len(queries), step):
+            check_cancelled(cancelled)
+            batch = queries[start : start + step]
+            yield self._fit.answer(self._model.embedder, batch, options, cancelled)
 
-    def _sample(self, embedded: Floats, options: Options) -> Predictive:
-        task, weights = self._support.task, self._support.weights
-        return predictive(task, weights, embedded, n_samples=options.n_samples, seed=options.seed)
-
-    def _predict(self, queries: Floats, options: Options) -> Iterator[Prediction]:
-        embedded = self._support.task.embed(queries)
-        result = self._sample(embedded, options)
+    def _predictions(
+        self, answers: Answers, options: Options, thresholds: Mapping[int, float]
+    ) -> Iterator[Prediction]:
+        result = answers.predictive
         total, epistemic = result.total, result.epistemic
-        signals = self._signals(self._head.describe(self._params, queries), embedded)
-        novelties = novelty(self._params, signals)
-        similarities = unit(queries) @ self._directions.T  # (Q, S)
         for q, probabilities in enumerate(result.probabilities):
-            likeliest = candidates(probabilities, options.coverage, self._support.counts)
-            ranked = [self.labels[n] for n in likeliest]
-            nearest = similarities[q].argmax()
+            unknown = bool(answers.novelty[q] > options.novelty_threshold)
+            listed, verdict = decide(
+                probabilities,
+                unknown=unknown,
+                coverage=options.coverage,
+                counts=self._counts,
+                thresholds=thresholds,
+            )
             yield Prediction(
-                label=ranked[0],
-                confidence=probabilities.max(),
+                label=self.labels[listed[0]],
+                confidence=probabilities[listed[0]],
                 probabilities=dict(zip(self.labels, probabilities.tolist(), strict=True)),
                 std=dict(zip(self.labels, result.std[q].tolist(), strict=True)),
                 uncertainty=Uncertainty(
                     total=total[q], aleatoric=result.aleatoric[q], epistemic=epistemic[q]
                 ),
-                candidates=ranked,
-                novelty=novelties[q],
-                unknown=bool(novelties[q] > options.novelty_threshold),
-                nearest=Nearest(
-                    index=self._indices[nearest],
-                    label=self.labels[self._support.classes[nearest]],
-                    similarity=similarities[q, nearest].clip(-1, 1),
-                ),
+                candidates=[self.labels[number] for number in listed],
+                novelty=answers.novelty[q],
+                unknown=unknown,
+                verdict=verdict,
+                nearest=self._nearest(answers.similarities[q]) if self.examples else None,
+                evidence=answers.evidence[q] if answers.evidence else None,
             )
+
+    def _nearest(self, similarities: Floats) -> Nearest:
+        index = self._indices[similarities.argmax()]
+        similarity = similarities.max().clip(-1, 1)
+        return Nearest(index=index, similarity=similarity, **self.examples[index]._asdict())
+
+    def _warning(self, finding: Finding) -> SupportWarning:
+        indices = sorted(self._indices[row] for row in finding.rows)[:_MOST_NAMED]
+        return SupportWarning(
+            code=finding.code,
+            message=finding.message,
+            indices=indices,
+            pointers=[f"/support/{index}" for index in indices],
+            files=[file for index in indices if (file := self.examples[index].file)] or None,
+        )
+
+
+def _size(value: object) -> int:
+    """Its bytes as pickle counts them, without copying its arrays."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(value, protocol=5, buffer_callback=arrays.append)
+    return len(rest) + sum(array.raw().nbytes for array in arrays)

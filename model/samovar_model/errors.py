@@ -9,15 +9,20 @@ SamovarError
 └── CancelledError      the caller stopped waiting
 """
 
+import threading
 from typing import Self
 
 from pydantic import ValidationError
 
 
 class SamovarError(Exception):
-    """Carries a stable `code`, a JSON `pointer` to the item at fault, and any `limit` passed."""
+    """Carries a stable `code`, and any `limit` that was passed.
+
+    An error about one image has its `index`, and a `pointer` that also says in which list.
+    """
 
     code = "error"
+    index: int | None = None
 
     def __init__(
         self,
@@ -32,9 +37,11 @@ class SamovarError(Exception):
         self.pointer = pointer
         self.limit = limit
 
-    def at(self, pointer: str | None) -> Self:
+    def at(self, pointer: str | None, index: int | None = None) -> Self:
         """A copy that points at an item, without the traceback and the image that it holds."""
-        return type(self)(str(self), code=self.code, pointer=pointer, limit=self.limit)
+        copy = type(self)(str(self), code=self.code, pointer=pointer, limit=self.limit)
+        copy.index = index
+        return copy
 
 
 class InputError(SamovarError):
@@ -61,6 +68,12 @@ class CancelledError(SamovarError):
     code = "cancelled"
 
 
+def check_cancelled(cancelled: threading.Event | None) -> None:
+    if cancelled and cancelled.is_set():
+        raise CancelledError("The caller stopped waiting.")
+
+
 def first_cause(error: ValidationError) -> str:
     first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+    return f"{place}: {cause}" if place else cause

@@ -39,8 +39,8 @@ def test_a_missing_device_is_one_line(samovar):
 
 
 def test_synthetic_writes_a_table_and_a_plot(samovar, tmp_path, monkeypatch):
-    monkeypatch.setattr("samovar_training.synthetic.SIGMAS", (0.5,))
-    monkeypatch.setattr("samovar_training.synthetic.SAMPLES", (1,))
+    monkeypatch.setattr("samovar_training.experiments.synthetic.SIGMAS", (0.5,))
+    monkeypatch.setattr("samovar_training.experiments.synthetic.SAMPLES", (1,))
     assert samovar("synthetic", "--out", tmp_path / "new").status == 0
     header, *rows = csv.reader((tmp_path / "new/variance.csv").read_text().splitlines())
     assert header == ["objective", "sigma_y", "samples", "ratio"]
@@ -64,5 +64,5 @@ def test_without_the_extra_a_command_says_how_to_install_it(samovar, monkeypatch
 
 def test_training_needs_no_server():
     absent = "import sys; sys.modules.update(fastapi=None, uvicorn=None, sqlalchemy=None)"
-    imports = "import samovar_cli.main, samovar_training.protocol, samovar_training.synthetic"
+    imports = "import samovar_cli.main, samovar_training.experiments"
     subprocess.run([sys.executable, "-c", f"{absent}; {imports}"], check=True)

@@ -3,14 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from safetensors.numpy import load_file
 from torch.nn.functional import normalize
 from transformers import Dinov2Model
 
-from samovar_model import hub, runtime
-from samovar_model.backbones import open_dinov2, preprocess
+from samovar_model.backbones import runtime
+from samovar_model.backbones.base import preprocess
 from samovar_model.bundle import Bundle
-from samovar_model.dinov2 import Builder
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +61,7 @@ def photos(example_queries, size):
 @pytest.mark.parametrize("size", [224, 140])
 def test_float32_is_transformers(spec, reference, example_queries, size):
     pixels = photos(example_queries, size)
-    ours = open_dinov2(spec, size, "cpu", "float32").embed(pixels)
+    ours = spec.open(None, size, "cpu", "float32").embed(pixels)
     np.testing.assert_allclose(ours, reference(pixels).reshape(2, -1), atol=2e-5)
 
 
@@ -71,8 +69,7 @@ def test_float32_is_transformers(spec, reference, example_queries, size):
 def test_other_precisions_stay_close(spec, reference, example_queries, precision, tmp_path):
     if precision == "int8" and runtime.integer_precision() != "int8":
         pytest.skip("this CPU overflows on 8-bit weights, so it never runs them")
-    graph = Builder(spec, load_file(hub._download(spec)), precision).build(140)
-    (tmp_path / "graph.onnx").write_bytes(graph.SerializeToString())
+    (tmp_path / "graph.onnx").write_bytes(spec.build(140, precision))
     session = runtime.open_session(tmp_path / "graph.onnx", runtime.CPU)
     pixels = photos(example_queries, 140)[:1]
     ours = session.run(None, {"pixels": pixels})[0].reshape(len(spec.views), -1)
@@ -81,7 +78,7 @@ def test_other_precisions_stay_close(spec, reference, example_queries, precision
 
 @pytest.mark.skipif(runtime.choose_provider("auto") != runtime.CUDA, reason="needs a CUDA GPU")
 def test_cuda_stays_close(spec, reference, example_queries):
-    backbone = open_dinov2(spec, 224, "cuda")
+    backbone = spec.open(None, 224, "cuda", "auto")
     pixels = photos(example_queries, 224)
     ours = backbone.embed(pixels).reshape(2, len(spec.views), -1)
     assert (backbone.provider, backbone.precision) == (runtime.CUDA, "float16")

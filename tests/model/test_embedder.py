@@ -5,11 +5,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from samovar_model import ImageError
-from samovar_model.backbones import open_backbone
-from samovar_model.batcher import Batcher
+from samovar_model import ImageError, Query
+from samovar_model.backbones.batcher import Batcher
+from samovar_model.backbones.embedder import Embedder
 from samovar_model.bundle import Bundle
-from samovar_model.embedder import Embedder
 from samovar_model.errors import CancelledError, InferenceError
 
 
@@ -28,14 +27,19 @@ class Watched:
         return self.backbone.embed(pixels)
 
 
+class EmbedderOfFiles(Embedder):
+    def embed(self, files, cancelled=None):
+        return super().embed([Query(file) for file in files], cancelled)
+
+
 @pytest.fixture
 def backbone(tiny_model):
-    return Watched(open_backbone(Bundle.load(tiny_model), "cpu", "auto"))
+    return Watched(Bundle.load(tiny_model).manifest.backbone.open(tiny_model, 16, "cpu", "auto"))
 
 
 @pytest.fixture
 def embedder(backbone):
-    with closing(Embedder(backbone, threads=1, cache_mb=1)) as embedder:
+    with closing(EmbedderOfFiles(backbone, threads=1, cache_mb=1)) as embedder:
         yield embedder
 
 
@@ -99,8 +103,10 @@ def test_a_failure_of_the_runtime_is_not_remembered(embedder, backbone, picture)
     backbone.hook = lambda: backbone.backbone.embed(np.zeros(3))
     with pytest.raises(InferenceError):
         embedder.embed([picture("red")])
+    assert embedder.stats().failures == 1
     backbone.hook = lambda: None
     assert embedder.embed([picture("red")])[0].values.shape == (48,)
+    assert embedder.stats().failures == 0
 
 
 def test_the_batcher_merges_what_queued_while_the_device_was_busy():

@@ -7,12 +7,12 @@ from scipy import integrate, special, stats
 from torch.distributions import Normal, kl_divergence
 
 from samovar_model.bundle import Bundle
-from samovar_model.gaussian import Gaussian
 from samovar_model.heads.algebra import held_out_cosines, whitener
 from samovar_model.heads.base import class_means, unit
-from samovar_model.novelty import Signals, novelty
-from samovar_model.sampling import candidates, predictive
-from samovar_model.support import Support, one_hot
+from samovar_model.heads.gaussian import Gaussian
+from samovar_model.inference.novelty import Signals, novelty
+from samovar_model.inference.sampling import candidates, predictive
+from samovar_model.inference.support import Support, one_hot
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_drawn_logits_are_distributed_as_under_drawn_weights(bundle, rng):
     support = support_of(bundle, [1, 3], rng)
     task, weights = support.task, support.weights
     query = task.embed(features(bundle, [1], rng))
-    direct = task.logits(weights, query, lambda shape: rng.normal(size=(2000, *shape)))[:, 0]
+    direct = task.logits(weights, query).draw(lambda shape: rng.normal(size=(2000, *shape)))[:, 0]
     drawn = weights.sample(rng.normal(size=(2000, *weights.mean.shape))) @ task.inputs(query)[0]
     for n in range(2):
         assert stats.ks_2samp(direct[:, n], drawn[:, n]).pvalue > 0.01

@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from samovar_model import ModelError, Predictor, runtime
+from samovar_model import ModelError, Predictor
+from samovar_model.backbones import runtime
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def test_a_newer_format_is_refused(bundle):
 
 
 def test_an_unknown_name_lists_the_known_ones():
-    with pytest.raises(ModelError, match="accurate, default, fast"):
+    with pytest.raises(ModelError, match=r"accurate, .*default, .*fast"):
         Predictor("quick")
 
 
@@ -68,7 +69,9 @@ def test_the_first_start_needs_the_hub_and_later_ones_do_not(tmp_path):
         assert not list(tmp_path.rglob("*.onnx"))
 
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("samovar_model.hub.user_cache_path", lambda name: tmp_path / name)
+            patch.setattr(
+                "samovar_model.backbones.hub.user_cache_path", lambda name: tmp_path / name
+            )
             Predictor("fast").close()
         assert start_without_network().returncode == 0
 

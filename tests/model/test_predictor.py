@@ -126,10 +126,10 @@ def test_mistaken_arguments_are_named(tiny_model, tiny_predictor, picture):
 
 
 def test_cancelled_queries_are_dropped(tiny_predictor, picture):
-    embeddings, cancelled = tiny_predictor.embed([picture("red")]), threading.Event()
+    classifier, cancelled = tiny_predictor.fit([("red", picture("red"))]), threading.Event()
     cancelled.set()
     with pytest.raises(CancelledError):
-        tiny_predictor.fit(["red"], embeddings).predict(embeddings, cancelled=cancelled)
+        classifier.classify([picture("red")], cancelled=cancelled)
 
 
 def test_memory_is_flat_in_the_number_of_draws(tiny_predictor, picture):
@@ -148,8 +148,8 @@ def test_memory_is_flat_in_the_number_of_draws(tiny_predictor, picture):
 
 def test_suggestions_pass_over_examples_and_near_duplicates(tiny_predictor, picture):
     colours = ["red", "blue"]
-    classifier = tiny_predictor.fit(colours, tiny_predictor.embed([picture(c) for c in colours]))
+    classifier = tiny_predictor.fit((colour, picture(colour)) for colour in colours)
     pool = [picture("red"), picture("purple", 1), picture("purple", 2), picture("lime")]
-    picks = classifier.suggest(tiny_predictor.embed(pool), 10)
+    picks = [suggestion.index for suggestion in classifier.suggest(pool)]
     assert sorted(picks[:2]) in ([1, 3], [2, 3])
     assert picks[-1] == 0

@@ -18,7 +18,9 @@ TINY = [
 
 @pytest.fixture(autouse=True)
 def _own_feature_cache(monkeypatch, tmp_path):
-    monkeypatch.setattr("samovar_training.data.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(
+        "samovar_training.data.images.user_cache_path", lambda name: tmp_path / "cache"
+    )
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.nn.functional import pad
 
-from samovar_training.data import ImageSet
-from samovar_training.episodes import Randomness, augment, draw_episodes, draw_images
+from samovar_training.data.episodes import Randomness, augment, draw_episodes, draw_images
+from samovar_training.data.images import ImageSet
 from samovar_training.recipe import EpisodeSettings
 
 SIZES = [[12, 30, 14], [25] * 24 + [12]]

@@ -9,12 +9,12 @@ from torch.nn.functional import cosine_similarity, elu, one_hot
 
 from samovar_model.heads.paper import PaperHead
 from samovar_model.heads.prototypes import PrototypeHead
-from samovar_training.backbones import Conditioning, Conv5, FiLM, ResNet12
-from samovar_training.episodes import Episodes, Randomness
-from samovar_training.learner import Learner
-from samovar_training.objectives import objective
+from samovar_training.data.episodes import Episodes, Randomness
+from samovar_training.experiments.synthetic import variance_ratio
+from samovar_training.models.backbones import Conditioning, Conv5, FiLM, ResNet12
+from samovar_training.models.learner import Learner
+from samovar_training.models.objectives import objective
 from samovar_training.scores import summarise
-from samovar_training.synthetic import variance_ratio
 
 D = 16  # of the tiny CONV-5
 LABELS = torch.tensor([0, 1, 1, 2, 0, 0, 1])  # 4 support images, then 3 queries
@@ -117,14 +117,14 @@ def test_cosine_weights_are_drawn_and_then_normalised(episodes):
     drawn = weights.mean + weights.var.sqrt() * draws
     expected = 25 * cosine_similarity(queries[:, :, None], drawn[:, :, None], dim=-1)
     torch.testing.assert_close(
-        task.logits(weights, queries, lambda _: draws), expected, atol=1e-3, rtol=0
+        task.logits(weights, queries).draw(lambda _: draws), expected, atol=1e-3, rtol=0
     )
 
 
 def test_prototypes_classify_by_squared_distance(episodes):
     task = PrototypeHead().encode_task({}, None, None)
     means, queries = episodes.split(episodes.inputs)
-    logits = task.logits(task.infer(means, None), queries, noise(2))
+    logits = task.logits(task.infer(means, None), queries).draw(noise(2))
     expected = (-(torch.cdist(queries, means) ** 2)).softmax(dim=-1)
     torch.testing.assert_close(logits.softmax(dim=-1), expected.expand(2, -1, -1, -1))
 

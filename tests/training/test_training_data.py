@@ -7,11 +7,12 @@ import torch
 from torchvision.datasets import CIFAR100
 
 from samovar_model import InputError, Predictor
-from samovar_model.embedder import Embedder
-from samovar_training import benchmarks, load_recipe, train
-from samovar_training.data import load_images
+from samovar_model.backbones.embedder import Embedder
+from samovar_training import load_recipe, train
+from samovar_training.data import benchmarks
+from samovar_training.data.images import load_images
+from samovar_training.data.splits import find_splits
 from samovar_training.recipe import DataSettings
-from samovar_training.splits import find_splits
 
 CPU = torch.device("cpu")
 

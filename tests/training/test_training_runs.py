@@ -12,18 +12,18 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch.nn.functional import one_hot
 
 from samovar_model import InputError, ModelError, Predictor, SamovarError
+from samovar_model.backbones.runtime import Session
 from samovar_model.bundle import Bundle
-from samovar_model.runtime import Session
 from samovar_training import load_recipe, train
-from samovar_training.backbones import Conditioning
-from samovar_training.checkpoint import Checkpoint
-from samovar_training.data import load_images
-from samovar_training.episodes import Episodes, Randomness
-from samovar_training.export import to_onnx
-from samovar_training.processes import Process
-from samovar_training.protocol import run_protocol
+from samovar_training.data.episodes import Episodes, Randomness
+from samovar_training.data.images import load_images
+from samovar_training.data.splits import find_splits
+from samovar_training.experiments.protocol import run_protocol
+from samovar_training.models.backbones import Conditioning
+from samovar_training.runs.checkpoint import Checkpoint
+from samovar_training.runs.export import to_onnx
+from samovar_training.runs.processes import Process
 from samovar_training.scores import predict
-from samovar_training.splits import find_splits
 from samovar_training.trainer import Trainer
 
 CPU = torch.device("cpu")

@@ -9,16 +9,16 @@ from torch import Tensor
 
 from samovar_model.bundle import Bundle
 from samovar_model.errors import SamovarError
-from samovar_model.heads.whitened import WhitenedHead
-from samovar_training.checkpoint import Checkpoint, resume
-from samovar_training.covariance import covariance_prior
-from samovar_training.data import load_images
-from samovar_training.keeper import Keeper
-from samovar_training.objectives import Terms
-from samovar_training.processes import join, pick_device
-from samovar_training.progress import say, track
+from samovar_model.heads import WhitenedHead
+from samovar_training.data.images import load_images
+from samovar_training.data.splits import Splits, find_splits, require_size
+from samovar_training.models.covariance import covariance_prior
+from samovar_training.models.objectives import Terms
 from samovar_training.recipe import Recipe
-from samovar_training.splits import Splits, find_splits, require_size
+from samovar_training.runs.checkpoint import Checkpoint, resume
+from samovar_training.runs.processes import join, pick_device
+from samovar_training.runs.progress import say, track
+from samovar_training.runs.recorder import Recorder
 from samovar_training.trainer import Trainer
 
 _LOG_EVERY = 10  # steps; in between, nothing waits for a GPU
@@ -40,9 +40,9 @@ def train(
         checkpoint = _restore(trainer, saved) if saved else _begin(trainer, splits)
         if compile and trainer.learner.backbone:
             trainer.learner.backbone.compile()
-        keeper = Keeper(trainer, checkpoint, splits, out) if process.is_first else None
-        if keeper and recipe.start_from and not saved:
-            keeper.validate(0)  # so that training has to beat the model that it starts from
+        recorder = Recorder(trainer, checkpoint, splits, out) if process.is_first else None
+        if recorder and recipe.start_from and not saved:
+            recorder.validate(0)  # so that training has to beat the model that it starts from
 
         window = []
         first = checkpoint.step
@@ -53,15 +53,15 @@ def train(
             if done % _LOG_EVERY == 0 or validates:
                 terms = _finite_mean(window, trainer, done)
                 window = []
-                if keeper:
-                    keeper.log(done, terms)
+                if recorder:
+                    recorder.log(done, terms)
                     if validates:
-                        keeper.validate(done)
-                    if validates or keeper.is_due():
-                        keeper.save(done)
+                        recorder.validate(done)
+                    if validates or recorder.is_due():
+                        recorder.save(done)
 
-        if keeper:
-            keeper.finish()
+        if recorder:
+            recorder.finish()
     return out / "model"
 
 

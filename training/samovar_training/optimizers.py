@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from samovar_training.processes import Process
 from samovar_training.recipe import OptimizerSettings
+from samovar_training.runs.processes import Process
 
 
 def build_optimizer(settings: OptimizerSettings, learner: nn.Module) -> Optimizer:

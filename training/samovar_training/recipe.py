@@ -17,12 +17,12 @@ from pydantic import (
     model_validator,
 )
 
-from samovar_model.bundle import Bundle, Dinov2
-from samovar_model.dinov2 import PATCH
+from samovar_model.backbones import AnyBackbone, BackboneSpec, OnnxFile
+from samovar_model.bundle import Bundle
 from samovar_model.errors import InputError
 from samovar_model.heads import AnyHead
-from samovar_training.backbones import Trainable
-from samovar_training.benchmarks import BenchmarkName
+from samovar_training.data.benchmarks import BenchmarkName
+from samovar_training.models.backbones import Trainable
 
 _SHIPPED = Path(__file__).parent / "recipes"
 
@@ -100,7 +100,7 @@ class Recipe(_Section):
     image_size: int = Field(ge=8, le=1024)
     precision: Literal["auto", "bfloat16", "float32"] = "auto"  # of the backbone while it trains
     start_from: str | None = None  # a model that gives the backbone, and a head to train further
-    backbone: Annotated[Trainable | Dinov2, Field(discriminator="kind")]
+    backbone: Annotated[Trainable | AnyBackbone, Field(discriminator="kind")]
     head: AnyHead
     data: DataSettings = DataSettings()
     episodes: EpisodeSettings = EpisodeSettings()
@@ -110,15 +110,17 @@ class Recipe(_Section):
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
-        if isinstance(self.backbone, Dinov2):
+        if isinstance(self.backbone, BackboneSpec):
             if self.data.augment or self.objective.auxiliary or self.head.kind == "prototypes":
                 raise ValueError(
                     "augmentation, co-training and prototypes need a backbone that trains"
                 )
-            if self.image_size % PATCH:
-                raise ValueError(f"DINOv2 needs an image_size that is a multiple of {PATCH}")
-            if self.head.kind == "whitened" and self.head.n_views != len(self.backbone.views):
-                raise ValueError(f"head.n_views must be the backbone's {len(self.backbone.views)}")
+            if self.backbone.files and not self.start_from:
+                raise ValueError("a backbone in a file comes from a bundle: set start_from")
+            if self.image_size % self.backbone.patch:
+                raise ValueError(f"image_size must be a multiple of {self.backbone.patch}")
+            if self.head.kind == "whitened" and self.head.n_views != self.backbone.n_views:
+                raise ValueError(f"head.n_views must be the backbone's {self.backbone.n_views}")
         elif self.head.kind == "whitened" or self.episodes.hard_share:
             raise ValueError("hard episodes and the whitened head need a frozen backbone")
         if self.head.kind == "prototypes" and self.objective.kind != "mc":
@@ -189,8 +191,8 @@ def _parse_override(override: str) -> Any:
 def _starting_point(fields: Mapping[str, Any]) -> dict[str, Any]:
     model = str(fields["start_from"])
     manifest = Bundle.load(model).manifest
-    if not isinstance(manifest.backbone, Dinov2):
-        raise InputError(f"start_from needs a model with a frozen backbone, which {model} is not")
+    if manifest.backbone == OnnxFile(task_conditioned=True):
+        raise InputError(f"start_from needs a backbone that can be frozen, and {model} has TEN")
     if "backbone" in fields or "head" in fields:
         raise InputError("a recipe with start_from takes its backbone and head from that model")
     return manifest.model_dump(include={"image_size", "backbone", "head"})

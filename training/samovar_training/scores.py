@@ -8,13 +8,13 @@ from pydantic import BaseModel
 from torch import Tensor
 from torch.nn.functional import nll_loss
 
-from samovar_model.heads.base import Noise, class_means
-from samovar_training.data import ImageSet
-from samovar_training.episodes import Episodes, Randomness, draw_episodes
-from samovar_training.learner import Learner
-from samovar_training.objectives import log_predictive
-from samovar_training.progress import track
+from samovar_model.heads import Noise, class_means
+from samovar_training.data.episodes import Episodes, Randomness, draw_episodes
+from samovar_training.data.images import ImageSet
+from samovar_training.models.learner import Learner
+from samovar_training.models.objectives import log_predictive
 from samovar_training.recipe import EpisodeSettings
+from samovar_training.runs.progress import track
 
 _EPISODES_AT_ONCE = 4
 _IMAGES_AT_ONCE = 128
@@ -61,7 +61,7 @@ def predict(learner: Learner, episodes: Episodes, noise: Noise) -> Tensor:
     task = learner.encode_task(episodes, learner.params)
     support, queries = episodes.split(task.embed(episodes.inputs))
     prior = task.infer(*class_means(support, episodes.support[1]))
-    return log_predictive(task.logits(prior, queries, noise))
+    return log_predictive(task.logits(prior, queries).draw(noise))
 
 
 def summarise(outcomes: list[tuple[Tensor, Tensor]]) -> Scores:

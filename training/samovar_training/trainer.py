@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from samovar_training.data import ImageSet
-from samovar_training.episodes import Episodes, Randomness, augment, draw_episodes, draw_images
-from samovar_training.learner import Learner
-from samovar_training.objectives import objective
+from samovar_training.data.episodes import Episodes, Randomness, augment, draw_episodes, draw_images
+from samovar_training.data.images import ImageSet
+from samovar_training.models.learner import Learner
+from samovar_training.models.objectives import objective
 from samovar_training.optimizers import auxiliary_chance, build_optimizer, learning_rate, update
-from samovar_training.processes import Process
 from samovar_training.recipe import Recipe
+from samovar_training.runs.processes import Process
 
 _AUXILIARY_BATCH = 64
 _SETTLING_STEPS = 20

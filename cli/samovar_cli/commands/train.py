@@ -57,7 +57,7 @@ def test(
 ) -> None:
     """Test a run on unseen classes, by the paper's protocol."""
     _require_extra()
-    from samovar_training.protocol import run_protocol
+    from samovar_training.experiments import run_protocol
 
     report = run_protocol(
         run, data, n_episodes=episodes, n_way=ways, n_shot=shots, n_query=queries, device=device
@@ -70,7 +70,7 @@ def synthetic(
 ) -> None:
     """Draw the paper's figure of how well each objective recovers a known variance."""
     _require_extra()
-    from samovar_training.synthetic import run_experiment
+    from samovar_training.experiments import run_experiment
 
     run_experiment(out)
     print(f"Wrote {out / 'variance.png'} and {out / 'variance.csv'}")

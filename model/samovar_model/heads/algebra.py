@@ -1,14 +1,35 @@
 """Linear algebra for task whitening, on the array API."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from array_api_compat import array_namespace, device
 
-from samovar_model.gaussian import Array
 from samovar_model.heads.base import class_means
+from samovar_model.heads.gaussian import Array
 
 
-def whitener(rows: Array, ridge: Array) -> Callable[[Array], Array]:
+@dataclass(frozen=True, eq=False)
+class DenseWhitener:
+    matrix: Array  # (…, D, D)
+
+    def __call__(self, x: Array) -> Array:
+        return x @ self.matrix.mT
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankWhitener:
+    rows: Array  # (…, S, D)
+    core: Array  # (…, S, S)
+    root: Array  # (…, 1, 1), of the ridge
+
+    def __call__(self, x: Array) -> Array:
+        return (x - x @ self.rows.mT @ self.core @ self.rows) / self.root
+
+
+Whitener = DenseWhitener | LowRankWhitener
+
+
+def whitener(rows: Array, ridge: Array) -> Whitener:
     """A linear map under which inner products are a·(RᵀR + ridge·I)⁻¹·b, for rows R (…, S, D).
 
     It works in whichever of S and D is smaller, and by Cholesky factors, since the gradient of an
@@ -18,13 +39,11 @@ def whitener(rows: Array, ridge: Array) -> Callable[[Array], Array]:
     n_rows, n_columns = rows.shape[-2:]
     eye = xp.eye(min(n_rows, n_columns), dtype=rows.dtype, device=device(rows))
     if n_rows > n_columns:
-        inverse = xp.linalg.inv(xp.linalg.cholesky(rows.mT @ rows + ridge * eye))  # (…, D, D)
-        return lambda x: x @ inverse.mT
+        return DenseWhitener(xp.linalg.inv(xp.linalg.cholesky(rows.mT @ rows + ridge * eye)))
 
     # The square-root form of Woodbury's identity (Andrews, 1968).
     factor, root = xp.linalg.cholesky(rows @ rows.mT + ridge * eye), xp.sqrt(ridge)
-    core = xp.linalg.inv((factor + root * eye) @ factor.mT)  # (…, S, S)
-    return lambda x: (x - x @ rows.mT @ core @ rows) / root
+    return LowRankWhitener(rows, xp.linalg.inv((factor + root * eye) @ factor.mT), root)
 
 
 def held_out_cosines(embedded: Array, members: Array, *, whitened: bool) -> Array:

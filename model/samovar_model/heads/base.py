@@ -6,6 +6,7 @@ A leading … stands for the episodes of a training step; serving has none.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import ClassVar, Protocol, TypeAlias
 
 import numpy as np
@@ -13,7 +14,7 @@ from array_api_compat import array_namespace
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-from samovar_model.gaussian import Array, Gaussian
+from samovar_model.heads.gaussian import Array, Gaussian
 
 Floats: TypeAlias = NDArray[np.float32]
 Params: TypeAlias = Mapping[str, Array]
@@ -23,8 +24,26 @@ Params: TypeAlias = Mapping[str, Array]
 Noise: TypeAlias = Callable[[tuple[int, ...]], Array]
 
 
+class Logits(Protocol):
+    """The distribution of some queries' logits, with all that the draws share computed once."""
+
+    def draw(self, noise: Noise) -> Array:
+        """(L, …, Q, N)"""
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianLogits:
+    """A logit that is linear in Gaussian weights is Gaussian too, so it is drawn directly."""
+
+    mean: Array  # (…, Q, N)
+    std: Array  # (…, Q, N)
+
+    def draw(self, noise: Noise) -> Array:
+        return self.mean + self.std * noise((*self.mean.shape[:-2], 1, self.mean.shape[-1]))
+
+
 class Task(Protocol):
-    """A head as one support set shapes it. Immutable, and never shaped by a query."""
+    """A head as one support set shapes it: named arrays, never shaped by a query."""
 
     def embed(self, features: Array) -> Array:
         """Map features (…, Q, D) into the space that the classifier weights live in."""
@@ -32,8 +51,8 @@ class Task(Protocol):
     def infer(self, means: Array, counts: Array) -> Gaussian:
         """The inference network g: embedded class means (…, N, D) and sizes (…, N) to weights."""
 
-    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
-        """Score embedded queries (…, Q, D) under L draws of the weights: (L, …, Q, N)."""
+    def logits(self, weights: Gaussian, queries: Array) -> Logits:
+        """Score embedded queries (…, Q, D) under the distribution of the weights."""
 
 
 class Head(BaseModel, ABC):
@@ -46,6 +65,10 @@ class Head(BaseModel, ABC):
     @abstractmethod
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
         """Untrained parameters. Their names have no dots, which torch would refuse."""
+
+    def shapes(self, n_features: int) -> dict[str, tuple[int, ...]]:
+        params = self.initial_params(n_features, np.random.default_rng(0))
+        return {name: value.shape for name, value in params.items()}
 
     @abstractmethod
     def encode_task(self, params: Params, support: Array, members: Array) -> Task:

@@ -8,8 +8,8 @@ import numpy as np
 from array_api_compat import array_namespace
 from pydantic import PositiveFloat
 
-from samovar_model.gaussian import Array, Gaussian
-from samovar_model.heads.base import Floats, Head, Noise, Params, Task
+from samovar_model.heads.base import Floats, GaussianLogits, Head, Logits, Noise, Params, Task
+from samovar_model.heads.gaussian import Array, Gaussian
 
 _LOG_VAR_RANGE = (-20.0, 10.0)
 
@@ -72,23 +72,31 @@ class _LinearTask(_PaperTask):
             xp.concat([weight.log_var, bias.log_var], axis=-1),
         )
 
-    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
-        """A logit is linear in Gaussian weights, so it is Gaussian too and is drawn directly."""
+    def logits(self, weights: Gaussian, queries: Array) -> Logits:
         xp = array_namespace(queries)
         queries = xp.concat([queries, xp.ones_like(queries[..., :1])], axis=-1)  # (…, Q, D + 1)
         mean, var = queries @ weights.mean.mT, queries**2 @ weights.var.mT  # (…, Q, N)
-        return mean + xp.sqrt(var) * noise((*mean.shape[:-2], 1, mean.shape[-1]))
+        return GaussianLogits(mean, xp.sqrt(var))
 
 
 class _CosineTask(_PaperTask):
     def infer(self, means: Array, counts: Array) -> Gaussian:
         return self._gaussian("weight", means)
 
-    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
-        """Weights are normalised after they are drawn, so the logits are not Gaussian."""
-        drawn = weights.sample(noise(tuple(weights.mean.shape)))  # (L, …, N, D)
-        products = queries @ drawn.mT  # (L, …, Q, N)
-        return self.head.cosine_scale * products / (_norm(queries) * _norm(drawn).mT)
+    def logits(self, weights: Gaussian, queries: Array) -> Logits:
+        return _CosineLogits(weights, self.head.cosine_scale * queries / _norm(queries))
+
+
+@dataclass(frozen=True, eq=False)
+class _CosineLogits:
+    """Weights are normalised after they are drawn, so the logits are not Gaussian."""
+
+    weights: Gaussian
+    queries: Array  # (…, Q, D), as long as the cosine's scale
+
+    def draw(self, noise: Noise) -> Array:
+        drawn = self.weights.sample(noise(tuple(self.weights.mean.shape)))  # (L, …, N, D)
+        return self.queries @ drawn.mT / _norm(drawn).mT
 
 
 def _elu(x: Array) -> Array:

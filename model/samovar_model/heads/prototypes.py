@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 from array_api_compat import array_namespace
 
-from samovar_model.gaussian import Array, Gaussian
-from samovar_model.heads.base import Floats, Head, Noise, Params, Task
+from samovar_model.heads.base import Floats, GaussianLogits, Head, Logits, Params, Task
+from samovar_model.heads.gaussian import Array, Gaussian
 
 _POINT_LOG_VAR = -20.0
 
@@ -28,10 +28,9 @@ class _PrototypeTask:
     def infer(self, means: Array, counts: Array) -> Gaussian:
         return Gaussian(means, array_namespace(means).full_like(means[..., :1], _POINT_LOG_VAR))
 
-    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
+    def logits(self, weights: Gaussian, queries: Array) -> Logits:
         """Minus the squared distance, but for the query's own length, which softmax ignores."""
         xp = array_namespace(queries)
         prototypes = weights.mean  # (…, N, D)
         logits = 2 * queries @ prototypes.mT - xp.sum(prototypes**2, axis=-1)[..., None, :]
-        draws = noise((*logits.shape[:-2], 1, logits.shape[-1]))
-        return logits + xp.zeros_like(draws)  # L equal draws
+        return GaussianLogits(logits, xp.zeros_like(logits))

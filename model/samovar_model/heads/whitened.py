@@ -4,7 +4,6 @@ Features are V views of equal width d, end to end. The learned numbers are few a
 d, because anything larger learns the training domains instead of the task.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
@@ -12,9 +11,9 @@ import numpy as np
 from array_api_compat import array_namespace
 from pydantic import PositiveInt
 
-from samovar_model.gaussian import Array, Gaussian
-from samovar_model.heads.algebra import held_out_cosines, whitener
-from samovar_model.heads.base import Floats, Head, Noise, Params, class_means, unit
+from samovar_model.heads.algebra import Whitener, held_out_cosines, whitener
+from samovar_model.heads.base import Floats, GaussianLogits, Head, Params, class_means, unit
+from samovar_model.heads.gaussian import Array, Gaussian
 
 _FLOOR = 1e-3  # under every scatter, which one shot or identical images would make zero
 _USUAL_VARIANCE = 0.6  # of unit views over a support set
@@ -30,7 +29,9 @@ class WhitenedHead(Head):
     whitens: ClassVar[bool] = True
 
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
-        width = n_features // self.n_views
+        width, remainder = divmod(n_features, self.n_views)
+        if remainder:
+            raise ValueError(f"{n_features} features are not {self.n_views} views of one width")
         params = {
             "fixed_mean": np.zeros((self.n_views, width)),
             "fixed_nuisance": np.zeros((self.n_views, width, min(self.prior_rank, width))),
@@ -47,11 +48,11 @@ class WhitenedHead(Head):
 
     def describe(self, params: Params, features: Array) -> Array:
         xp = array_namespace(features)
-        return _join(self._views(params, features), _softmax(xp.sum(params["view_logits"], axis=0)))
+        return _join(_views(params, features), _softmax(xp.sum(params["view_logits"], axis=0)))
 
     def encode_task(self, params: Params, support: Array, members: Array) -> "WhitenedTask":
         xp = array_namespace(support)
-        views = self._views(params, support)  # (…, V, S, d)
+        views = _views(params, support)  # (…, V, S, d)
         view_weights, variance = _weigh_views(params, views, members)
         log_ridge, log_between, centring = params["whitening"][:, None, None]
 
@@ -64,34 +65,24 @@ class WhitenedHead(Head):
         whiten = whitener(x - members @ (means - between), ridge)
         # Not quite all of the middle goes, or two classes would always be opposites.
         centre = middle / (1 + xp.exp(-centring))
-
-        def embed(features: Array) -> Array:
-            return whiten(_join(self._views(params, features), view_weights) - centre)
-
         stretch = params["stretch"] * _singleness(counts)[..., None]
         evidence = _evidence(whiten(x - centre), members, variance)
-        return WhitenedTask(params, embed, ridge, stretch, *evidence)
-
-    def _views(self, params: Params, features: Array) -> Array:
-        """Damp what varies within classes in any domain: (…, Q, D) to unit views (…, V, Q, d)."""
-        xp = array_namespace(features)
-        views = xp.reshape(features, (*features.shape[:-1], *params["fixed_mean"].shape))
-        views = xp.moveaxis(views - params["fixed_mean"], -2, -3)
-        nuisance = params["fixed_nuisance"]  # (V, d, rank)
-        return unit(views - views @ nuisance @ nuisance.mT)
+        return WhitenedTask(params, view_weights, centre, whiten, ridge, stretch, *evidence)
 
 
 @dataclass(frozen=True, eq=False)
 class WhitenedTask:
     params: Params
-    whiten: Callable[[Array], Array]
+    view_weights: Array  # (…, V)
+    centre: Array  # (…, 1, D)
+    whiten: Whitener
     ridge: Array  # (…, 1, 1)
     stretch: Array  # (…, 1, 1), the power of a query's squared length that `inputs` keeps
     cohesion: Array  # (…, N, 1), how much better than the others a class's examples find it
     clues: Array  # (…, 1, 5), how hard the support set shows the task to be
 
     def embed(self, features: Array) -> Array:
-        return self.whiten(features)
+        return self.whiten(_join(_views(self.params, features), self.view_weights) - self.centre)
 
     def infer(self, means: Array, counts: Array) -> Gaussian:
         """Weights point along the class mean, with a bias as their last entry: (…, N, D + 1)."""
@@ -120,11 +111,19 @@ class WhitenedTask:
         length = xp.clip(squared / _USUAL_VARIANCE, min=0.01) ** self.stretch
         return xp.concat([length * unit(queries), xp.ones_like(length)], axis=-1)
 
-    def logits(self, weights: Gaussian, queries: Array, noise: Noise) -> Array:
-        """A logit is linear in Gaussian weights, so it is Gaussian too and is drawn directly."""
+    def logits(self, weights: Gaussian, queries: Array) -> GaussianLogits:
         xp, x = array_namespace(queries), self.inputs(queries)
-        log_var = xp.log(xp.vecdot(x, x))[..., None] + weights.log_var.mT  # (…, Q, N)
-        return Gaussian(x @ weights.mean.mT, log_var).sample(noise(weights.log_var.mT.shape))
+        variance = xp.vecdot(x, x)[..., None] * weights.var.mT  # (…, Q, N)
+        return GaussianLogits(x @ weights.mean.mT, xp.sqrt(variance))
+
+
+def _views(params: Params, features: Array) -> Array:
+    """Damp what varies within classes in any domain: (…, Q, D) to unit views (…, V, Q, d)."""
+    xp = array_namespace(features)
+    views = xp.reshape(features, (*features.shape[:-1], *params["fixed_mean"].shape))
+    views = xp.moveaxis(views - params["fixed_mean"], -2, -3)
+    nuisance = params["fixed_nuisance"]  # (V, d, rank)
+    return unit(views - views @ nuisance @ nuisance.mT)
 
 
 def _weigh_views(params: Params, views: Array, members: Array) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from samovar_model.heads.base import Noise, class_means
-from samovar_training.episodes import Episodes
-from samovar_training.learner import Learner
+from samovar_model.heads import Noise, class_means
+from samovar_training.data.episodes import Episodes
+from samovar_training.models.learner import Learner
 from samovar_training.recipe import ObjectiveSettings
 
 
@@ -35,7 +35,7 @@ def objective(
     members, truth = episodes.split(episodes.members)
 
     prior = task.infer(*class_means(support, members))
-    predicted = log_predictive(task.logits(prior, queries, noise))  # (E, Q, N)
+    predicted = log_predictive(task.logits(prior, queries).draw(noise))  # (E, Q, N)
     log_loss = _cross_entropy(predicted, truth)
 
     if settings.kind == "mc":  # VERSA (Gordon et al., 2019)
@@ -45,7 +45,7 @@ def objective(
         if settings.kind == "separate":
             g = learner.encode_task(episodes, learner.posterior_params)
         posterior = g.infer(*class_means(embedded, episodes.members))
-        fit = _cross_entropy(task.logits(posterior, queries, noise).log_softmax(dim=-1), truth)
+        fit = _cross_entropy(task.logits(posterior, queries).draw(noise).log_softmax(dim=-1), truth)
         kl = posterior.kl(prior).mean() / embedded.shape[-1]
         loss = fit + settings.kl_weight * kl + settings.predictive_weight * log_loss
 

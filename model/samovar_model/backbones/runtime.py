@@ -16,6 +16,7 @@ import onnxruntime as ort
 
 Session: TypeAlias = ort.InferenceSession
 Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+Arithmetic: TypeAlias = Literal["auto", "float32", "int8"]  # what a user asks for
 Precision: TypeAlias = Literal["float32", "float16", "int8", "int8-reduced"]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -33,6 +34,16 @@ def open_session(graph: Path, provider: str) -> Session:
         return Session(graph, options, [provider], enable_fallback=False)
     except Exception as error:  # the runtime's errors share no base class
         raise ModelError(f"ONNX Runtime cannot load {graph.name} on {provider}: {error}") from error
+
+
+def choose(device: Device, arithmetic: Arithmetic) -> tuple[str, Precision]:
+    """The provider and the precision for a graph that we build ourselves."""
+    if arithmetic == "int8":
+        if device == "cuda":
+            raise ModelError("int8 runs on the CPU only; on CUDA, choose auto or float32.")
+        return CPU, integer_precision()
+    provider = choose_provider(device)
+    return provider, fastest_precision(provider) if arithmetic == "auto" else "float32"
 
 
 def choose_provider(device: Device) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from samovar_model.bundle import Dinov2, View
-from samovar_model.graph import Graph
-from samovar_model.runtime import Precision
+from samovar_model.backbones.graph import Graph
+from samovar_model.backbones.runtime import Precision
+from samovar_model.backbones.specs import Dinov2, View
 
 Matrix = NDArray[np.floating[Any]]
 

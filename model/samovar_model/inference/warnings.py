@@ -9,11 +9,10 @@ from itertools import islice
 
 import numpy as np
 
-from samovar_model.results import SupportWarning
-from samovar_model.support import Support
+from samovar_model.inference.fit import Finding
+from samovar_model.inference.support import Support
 
 _MOST_OF_A_KIND = 10
-_MOST_POINTERS = 20
 _SAME_PICTURE = 0.04  # cosine distance, as a share of the support set's spread
 _FEWEST_TO_JUDGE = 3  # examples in a class
 
@@ -22,36 +21,26 @@ _FEWEST_TO_JUDGE = 3  # examples in a class
 class Diagnosis:
     support: Support
     labels: Sequence[str]
-    indices: Sequence[int]  # each of the support's images' place in the request
 
-    def warnings(self) -> list[SupportWarning]:
-        checks = [self._single_class(), self._conflicts(), self._mislabelled(), self._alike()]
+    def warnings(self) -> list[Finding]:
+        checks = [self._conflicts(), self._mislabelled(), self._alike()]
         return [warning for check in checks for warning in islice(check, _MOST_OF_A_KIND)]
 
-    def _single_class(self) -> Iterator[SupportWarning]:
-        if len(self.labels) == 1:
-            yield SupportWarning(
-                code="single_class",
-                message="With a single class every probability is 1, which means nothing. "
-                "The answer is in novelty and unknown.",
-                pointers=[],
-            )
-
-    def _conflicts(self) -> Iterator[SupportWarning]:
+    def _conflicts(self) -> Iterator[Finding]:
         classes, descriptions = self.support.classes, self.support.descriptions
         spread = 1 - np.square(descriptions.mean(0)).sum()
         for start in range(0, len(classes), 256):
             block = slice(start, start + 256)
             same = 1 - descriptions[block] @ descriptions[start:].T < _SAME_PICTURE * spread + 1e-5
             for a, b in start + np.argwhere(same & (classes[block, None] < classes[start:])):
-                yield self._warning(
+                yield Finding(
                     "conflicting_labels",
                     "The same picture, or nearly, is an example of both "
                     f"{self._name(classes[a])} and {self._name(classes[b])}.",
                     [a, b],
                 )
 
-    def _mislabelled(self) -> Iterator[SupportWarning]:
+    def _mislabelled(self) -> Iterator[Finding]:
         """An example that, held out, sits in another class as that class's own examples do."""
         classes, counts, cosines = self.support.classes, self.support.counts, self.support.held_out
         rows = np.arange(len(classes))
@@ -64,13 +53,13 @@ class Diagnosis:
             & (own < 0.3 * typical[classes])
         )
         for row in sorted(np.flatnonzero(suspect).tolist(), key=lambda row: own[row]):
-            yield self._warning(
+            yield Finding(
                 "suspect_label",
                 f"An example of {self._name(classes[row])} looks like {self._name(rival[row])}.",
                 [row],
             )
 
-    def _alike(self) -> Iterator[SupportWarning]:
+    def _alike(self) -> Iterator[Finding]:
         """Two classes whose examples, held out, choose between the two no better than a coin."""
         classes, counts, cosines = self.support.classes, self.support.counts, self.support.held_out
         own = cosines[np.arange(len(classes)), classes]
@@ -79,7 +68,7 @@ class Diagnosis:
         judged = np.minimum.outer(counts, counts) >= _FEWEST_TO_JUDGE
         pairs = np.argwhere(np.triu(judged & (error >= 0.45), k=1))
         for a, b in pairs[np.argsort(-error[*pairs.T], kind="stable")]:
-            yield self._warning(
+            yield Finding(
                 "similar_classes",
                 f"{self._name(a)} and {self._name(b)} cannot be told apart from these examples. "
                 "Add more, crop closer to what differs, or merge the two.",
@@ -88,9 +77,3 @@ class Diagnosis:
 
     def _name(self, number: int) -> str:
         return f"'{self.labels[number]}'"
-
-    def _warning(self, code: str, message: str, rows: Sequence[int]) -> SupportWarning:
-        places = sorted(self.indices[row] for row in rows)[:_MOST_POINTERS]
-        return SupportWarning(
-            code=code, message=message, pointers=[f"/support/{p}" for p in places]
-        )

@@ -7,9 +7,9 @@ examples. It is shifted so that few known queries score above one half.
 import numpy as np
 from array_api_compat import array_namespace
 
-from samovar_model.gaussian import Array
 from samovar_model.heads.base import Floats, Params, unit
-from samovar_model.support import Support
+from samovar_model.heads.gaussian import Array
+from samovar_model.inference.support import Support
 
 N_SIGNALS = 12
 
@@ -56,6 +56,18 @@ class Signals:
             *self._context,
         ]
         return np.stack(np.broadcast_arrays(*columns), axis=1, dtype=np.float32)
+
+
+def novelty_shapes(params: Params) -> dict[str, tuple[int, ...]]:
+    """What the network's numbers must be, given the hidden units that these ones have."""
+    hidden = np.size(params.get("novelty_out", 0))
+    return {
+        "novelty_in": (N_SIGNALS, hidden),
+        "novelty_shift": (hidden,),
+        "novelty_out": (hidden,),
+        "novelty_skip": (N_SIGNALS,),
+        "novelty_bias": (1,),
+    }
 
 
 def novelty_logit(params: Params, signals: Array) -> Array:

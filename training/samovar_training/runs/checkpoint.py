@@ -8,9 +8,9 @@ import torch
 from pydantic import BaseModel, ConfigDict
 
 from samovar_model.errors import InputError, ModelError
-from samovar_training.files import write_atomically
-from samovar_training.learner import Learner
+from samovar_training.models.learner import Learner
 from samovar_training.recipe import Recipe
+from samovar_training.runs.files import write_atomically
 from samovar_training.scores import Scores
 
 FORMAT_VERSION = 1

@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from samovar_model.bundle import Dinov2
-from samovar_model.heads.base import Floats, Task, class_means
-from samovar_training.backbones import Backbone, Conditioning
-from samovar_training.episodes import Episodes
+from samovar_model.heads import Floats, Task, class_means
+from samovar_training.data.episodes import Episodes
+from samovar_training.models.backbones import Backbone, Conditioning, Trainable
 from samovar_training.recipe import Recipe
 
 
@@ -21,7 +20,7 @@ class Learner(nn.Module):
         self.head = recipe.head
         with torch.random.fork_rng(devices=[]):  # torch's initialisers take no other seed
             torch.manual_seed(recipe.seed)
-            if not isinstance(recipe.backbone, Dinov2):
+            if isinstance(recipe.backbone, Trainable):
                 self.backbone = recipe.backbone.build(recipe.image_size)
             n_features = self.backbone.n_features if self.backbone else input_size
             # Co-training's classifier among all the training classes.

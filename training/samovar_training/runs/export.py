@@ -7,27 +7,31 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from samovar_model.bundle import Bundle, Dinov2, Manifest, OnnxFile, save_bundle
-from samovar_training.backbones import Backbone, Conditioning
-from samovar_training.checkpoint import Checkpoint
-from samovar_training.data import ImageSet
-from samovar_training.strangers import collect_signals, fit_novelty
+from samovar_model.backbones import BACKBONE_FILE, AnyBackbone, BackboneSpec, OnnxFile
+from samovar_model.bundle import Bundle, Manifest, save_bundle
+from samovar_training.data.images import ImageSet
+from samovar_training.models.backbones import Backbone, Conditioning
+from samovar_training.models.novelty import collect_signals, fit_novelty
+from samovar_training.runs.checkpoint import Checkpoint
 
 
 def export(checkpoint: Checkpoint, images: ImageSet, folder: Path) -> None:
     """Write the bundle. `images` teach it what is novel, so unseen classes are best."""
     recipe, learner = checkpoint.recipe, checkpoint.best_learner()
     params = {name: value.detach().numpy() for name, value in learner.params.items()}
+    graph = None
     if recipe.start_from:  # its novelty network has met other domains, which these images lack
-        params = Bundle.load(recipe.start_from).params | params
+        start = Bundle.load(recipe.start_from)
+        params = start.params | params
+        if start.manifest.backbone.files:
+            graph = (start.folder / BACKBONE_FILE).read_bytes()
     else:
         signals = collect_signals(learner.to(images.inputs.device).eval(), images, recipe)
         params |= fit_novelty(signals, recipe.seed)
         learner.cpu()
 
-    graph = None
-    backbone: Dinov2 | OnnxFile
-    if isinstance(recipe.backbone, Dinov2):
+    backbone: AnyBackbone
+    if isinstance(recipe.backbone, BackboneSpec):
         backbone = recipe.backbone
     else:
         assert learner.backbone is not None

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
-from samovar_model.heads.base import Noise
-from samovar_training.data import ImageSet
+from samovar_model.heads import Noise
+from samovar_training.data.images import ImageSet
 from samovar_training.recipe import EpisodeSettings
 
 

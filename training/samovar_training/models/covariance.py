@@ -7,8 +7,8 @@ One shot cannot reveal them, so they are measured on the training domains and da
 import torch
 from torch import Tensor
 
-from samovar_model.heads.whitened import WhitenedHead
-from samovar_training.data import ImageSet
+from samovar_model.heads import WhitenedHead
+from samovar_training.data.images import ImageSet
 
 _SHRINKAGE = 0.1  # added to each eigenvalue, as a share of their mean
 

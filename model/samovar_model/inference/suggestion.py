@@ -3,7 +3,7 @@
 import numpy as np
 
 from samovar_model.heads.base import Floats
-from samovar_model.sampling import Doubles
+from samovar_model.inference.sampling import Doubles
 
 _SHORTLIST = 2000  # the most doubtful images, compared in pairs
 
@@ -18,7 +18,7 @@ def suggest(doubt: Doubles, pool: Floats, labelled: Floats, count: int) -> list[
     shortlist = np.argsort(-doubt, kind="stable")[: max(_SHORTLIST, count)]
     pool, weights = pool[shortlist], (doubt[shortlist] + 1e-6).astype(np.float32)
     similarity = pool @ pool.T
-    covered = (pool @ labelled.T).max(1)
+    covered = (pool @ labelled.T).max(1, initial=-1)
     picks: list[int] = []
     for _ in range(min(count, len(pool))):
         gains = np.maximum(similarity - covered, 0) @ weights

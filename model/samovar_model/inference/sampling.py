@@ -1,12 +1,14 @@
 """Monte Carlo prediction: average the softmax over draws of the classifier."""
 
+import threading
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from samovar_model.gaussian import Gaussian
+from samovar_model.errors import check_cancelled
 from samovar_model.heads.base import Floats, Noise, Task
+from samovar_model.heads.gaussian import Gaussian
 
 Doubles = NDArray[np.float64]
 
@@ -30,16 +32,23 @@ class Predictive:
 
 
 def predictive(
-    task: Task, weights: Gaussian, queries: Floats, *, n_samples: int, seed: int
+    task: Task,
+    weights: Gaussian,
+    queries: Floats,
+    *,
+    n_samples: int,
+    seed: int,
+    cancelled: threading.Event | None = None,
 ) -> Predictive:
     """Predict embedded queries (Q, D). The draws depend on the seed and the support set alone."""
-    rng = np.random.default_rng(seed)
+    rng, logits = np.random.default_rng(seed), task.logits(weights, queries)
     first, second = np.zeros((2, len(queries), len(weights.mean)))  # sums of p and p², (Q, N)
     entropies = np.zeros(len(queries))
     step = min(256, max(2, _NUMBERS_AT_ONCE // weights.mean.size))
     for start in range(0, n_samples, step):
-        logits = task.logits(weights, queries, _noise(rng, min(step, n_samples - start)))
-        draws = softmax(logits.astype(np.float64))  # (L, Q, N)
+        check_cancelled(cancelled)
+        noise = _noise(rng, min(step, n_samples - start))
+        draws = softmax(logits.draw(noise).astype(np.float64))  # (L, Q, N)
         first += draws.sum(0)
         second += np.square(draws).sum(0)
         entropies += entropy(draws).sum(0)

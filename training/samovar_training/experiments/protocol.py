@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from samovar_model.errors import InputError
-from samovar_training.checkpoint import Checkpoint
-from samovar_training.data import load_images
-from samovar_training.processes import pick_device
+from samovar_training.data.images import load_images
+from samovar_training.data.splits import Split, find_splits, require_size
 from samovar_training.recipe import EpisodeSettings
+from samovar_training.runs.checkpoint import Checkpoint
+from samovar_training.runs.processes import pick_device
 from samovar_training.scores import Scores, score
-from samovar_training.splits import Split, find_splits, require_size
 
 _N_SAMPLES = 1000
 

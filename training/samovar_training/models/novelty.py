@@ -7,14 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from samovar_model.heads.base import Floats
-from samovar_model.novelty import N_SIGNALS, Signals, novelty_logit
-from samovar_model.support import Support
-from samovar_training.data import ImageSet
-from samovar_training.episodes import Episodes, Randomness, draw_episodes
-from samovar_training.learner import Learner
-from samovar_training.progress import track
+from samovar_model.heads import Floats
+from samovar_model.inference import N_SIGNALS, Signals, Support, novelty_logit
+from samovar_training.data.episodes import Episodes, Randomness, draw_episodes
+from samovar_training.data.images import ImageSet
+from samovar_training.models.learner import Learner
 from samovar_training.recipe import Recipe
+from samovar_training.runs.progress import track
 
 _FALSE_ALARMS = 0.025  # on these images; new domains see about twice as many
 _HIDDEN, _STEPS = 16, 400

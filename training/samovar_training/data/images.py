@@ -17,17 +17,15 @@ from PIL import Image
 from platformdirs import user_cache_path
 from torch import Tensor
 
-from samovar_model.backbones import open_dinov2, preprocess
-from samovar_model.bundle import Dinov2
-from samovar_model.embedder import Embedder
-from samovar_model.embedding import Embedding
+from samovar_model import Embedding, Query
+from samovar_model.backbones import BackboneSpec, Device, Embedder, preprocess, usable_cores
+from samovar_model.bundle import Bundle
 from samovar_model.errors import InputError
-from samovar_model.runtime import Device, usable_cores
-from samovar_training.benchmarks import Source
-from samovar_training.files import write_atomically
-from samovar_training.progress import track
+from samovar_training.data.benchmarks import Source
+from samovar_training.data.splits import Split
 from samovar_training.recipe import Recipe
-from samovar_training.splits import Split
+from samovar_training.runs.files import write_atomically
+from samovar_training.runs.progress import track
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +60,11 @@ class ImageSet:
 def load_images(split: Split, recipe: Recipe, device: torch.device) -> ImageSet:
     """Read every image the way that serving will."""
     sources = [source for classes in split for images in classes.values() for source in images]
-    if isinstance(recipe.backbone, Dinov2):
+    if isinstance(recipe.backbone, BackboneSpec):
         where: Device = "cpu" if device.type == "cpu" else "auto"
-        with closing(Embedder(open_dinov2(recipe.backbone, recipe.image_size, where))) as embedder:
+        folder = Bundle.load(recipe.start_from).folder if recipe.start_from else Path()
+        backbone = recipe.backbone.open(folder, recipe.image_size, where, "auto")
+        with closing(Embedder(backbone)) as embedder:
             inputs = _read_all(sources, lambda data: _cached_features(embedder, data))
     else:
         inputs = _read_all(sources, lambda data: preprocess(data, recipe.image_size))
@@ -103,7 +103,7 @@ def _cached_features(embedder: Embedder, data: bytes) -> NDArray[Any]:
     path = folder / f"{digest.hex()}.npy"
     if path.exists():
         return Embedding.from_bytes(digest, path.read_bytes()).values
-    (embedding,) = embedder.embed([data])
+    (embedding,) = embedder.embed([Query(data)])
     if isinstance(embedding, InputError):
         raise embedding
     with write_atomically(path) as file:

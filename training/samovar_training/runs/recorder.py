@@ -7,20 +7,20 @@ from pathlib import Path
 import torch
 from torch.utils.tensorboard import SummaryWriter
 
-from samovar_training.checkpoint import Best, Checkpoint
-from samovar_training.data import load_images
-from samovar_training.export import export
-from samovar_training.objectives import Terms
-from samovar_training.progress import say
+from samovar_training.data.images import load_images
+from samovar_training.data.splits import Splits
+from samovar_training.models.objectives import Terms
+from samovar_training.runs.checkpoint import Best, Checkpoint
+from samovar_training.runs.export import export
+from samovar_training.runs.progress import say
 from samovar_training.scores import Scores, score
-from samovar_training.splits import Splits
 from samovar_training.trainer import Trainer
 
 _SAVE_EVERY = 60  # seconds, besides at each validation
 _N_SAMPLES = 100
 
 
-class Keeper:
+class Recorder:
     def __init__(self, trainer: Trainer, checkpoint: Checkpoint, splits: Splits, run: Path) -> None:
         self._trainer, self._checkpoint, self._run = trainer, checkpoint, run
         self._recipe = checkpoint.recipe

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from samovar_model.errors import InputError
 from samovar_model.folders import as_text, class_folders, is_clutter
-from samovar_training.benchmarks import Source, find_benchmark, held_out
+from samovar_training.data.benchmarks import Source, find_benchmark, held_out
 from samovar_training.recipe import DataSettings
 
 Classes: TypeAlias = Mapping[str, list[Source]]

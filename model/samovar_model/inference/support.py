@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from samovar_model.gaussian import Gaussian
 from samovar_model.heads.algebra import held_out_cosines
 from samovar_model.heads.base import Floats, Head, Params, Task, class_means
+from samovar_model.heads.gaussian import Gaussian
 
 
 @dataclass(frozen=True, eq=False)

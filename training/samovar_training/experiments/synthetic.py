@@ -14,8 +14,8 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from samovar_model.gaussian import Gaussian
-from samovar_training.progress import track
+from samovar_model.heads import Gaussian
+from samovar_training.runs.progress import track
 
 SIGMAS = (0.1, 0.5, 1.0)
 SAMPLES = (1, 2, 5, 10, 20, 50, 100)

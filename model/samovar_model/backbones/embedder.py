@@ -1,0 +1,190 @@
+"""Turn image files into embeddings, on all cores, and each image only once."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from samovar_model.backbones import runtime
+from samovar_model.backbones.base import Backbone
+from samovar_model.backbones.batcher import Batcher
+from samovar_model.errors import InferenceError, InputError, check_cancelled
+from samovar_model.heads.base import Floats
+from samovar_model.images import MAX_PIXELS
+from samovar_model.inputs import Box, Embedding, Example, Query, digest_of
+
+Outcome = Embedding | InputError
+T = TypeVar("T")
+
+_ENTRY_OVERHEAD = 512  # bytes that Python and the cache spend on an entry beside its values
+
+
+@dataclass
+class Stats:
+    cache_hits: int = 0
+    cache_misses: int = 0
+    waiting: int = 0  # images that have not been handed to a worker yet
+    decode_seconds: float = 0
+    backbone_seconds: float = 0
+    failures: int = 0  # of the backbone, in a row
+
+
+class Embedder:
+    """Each worker takes one image from bytes to features, so decoding overlaps inference.
+
+    On a CPU an image runs alone. That keeps every core busy with no synchronisation, and its
+    int8 scales, which are taken from the whole input, cannot depend on a neighbour.
+    """
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        *,
+        threads: int | None = None,
+        cache_mb: int | None = None,
+        max_pixels: int = MAX_PIXELS,
+    ) -> None:
+        self.backbone = backbone
+        self.threads = threads or runtime.usable_cores()
+        self._max_pixels = max_pixels
+        self._forward: Callable[[NDArray[Any]], NDArray[Any]] = (
+            Batcher(backbone.embed)
+            if backbone.provider == runtime.CUDA
+            else lambda pixels: backbone.embed(pixels[None])[0]
+        )
+        self._pool = self._new_pool()
+        room = 2**20 * (backbone.cache_mb if cache_mb is None else cache_mb)
+        self._lock = threading.Lock()  # guards the three below
+        self._cache: LRUCache[bytes, Embedding] = LRUCache(room, getsizeof=_size)
+        self._in_flight: dict[bytes, Future[Outcome]] = {}
+        self._stats = Stats()
+
+    def embed(
+        self, images: Sequence[Query | Example], cancelled: threading.Event | None = None
+    ) -> list[Outcome]:
+        """One outcome for each image, in order: its embedding, or why it has none."""
+        waiting = len(images)
+        self._count(waiting=waiting)
+
+        def submit(image: Query | Example) -> Future[Outcome]:
+            nonlocal waiting
+            waiting -= 1
+            self._count(waiting=-1)
+            return self._submit(image.image, image.box)
+
+        try:
+            return self._take_turns(map(submit, images), cancelled)
+        finally:
+            self._count(waiting=-waiting)
+
+    def run(
+        self, work: Iterable[Callable[[], T]], cancelled: threading.Event | None = None
+    ) -> list[T]:
+        """Do any other work of the backbone's on the same workers, and give its results."""
+        return self._take_turns((self._pool.submit(self._watch, step) for step in work), cancelled)
+
+    def features(
+        self,
+        embeddings: Sequence[Embedding],
+        task: Floats | None = None,
+        cancelled: threading.Event | None = None,
+    ) -> Floats:
+        """Embeddings as whole images' features (B, D); see `Backbone.finish`."""
+        values = [embedding.values for embedding in embeddings]
+        return self.backbone.finish(values, task, partial(self.run, cancelled=cancelled))
+
+    def stats(self) -> Stats:
+        with self._lock:
+            return replace(self._stats)
+
+    def close(self) -> None:
+        """Let the workers go. A classifier that is used afterwards starts new ones."""
+        pool, self._pool = self._pool, self._new_pool()
+        pool.shutdown()
+
+    def _new_pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(self.threads, thread_name_prefix="embed")
+
+    def _take_turns(
+        self, submissions: Iterable[Future[T]], cancelled: threading.Event | None
+    ) -> list[T]:
+        """Queue just enough to keep the workers busy.
+
+        So callers take turns, and one that has gone leaves little behind.
+        """
+        futures: list[Future[T]] = []
+        unfinished: set[Future[T]] = set()
+        for future in submissions:
+            futures.append(future)
+            unfinished.add(future)
+            if len(unfinished) > self.threads:
+                unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
+            check_cancelled(cancelled)
+        return [future.result() for future in futures]
+
+    def _submit(self, data: bytes | Embedding, box: Box | None) -> Future[Outcome]:
+        if isinstance(data, Embedding):
+            return _done(data)
+        digest = digest_of(data, box)
+        with self._lock:
+            if cached := self._cache.get(digest):
+                self._stats.cache_hits += 1
+                return _done(cached)
+            if digest in self._in_flight:
+                self._stats.cache_hits += 1
+            else:
+                self._stats.cache_misses += 1
+                self._in_flight[digest] = self._pool.submit(self._work, digest, data, box)
+            return self._in_flight[digest]
+
+    def _work(self, digest: bytes, data: bytes, box: Box | None) -> Outcome:
+        try:
+            started = time.perf_counter()
+            pixels = self.backbone.prepare(data, box, self._max_pixels)
+            decode_seconds = time.perf_counter() - started
+            values = self._watch(lambda: self._forward(pixels))
+            embedding = Embedding(digest, values.copy())  # a view would pin the runtime's buffer
+            with self._lock:
+                self._stats.decode_seconds += decode_seconds
+                if _size(embedding) <= self._cache.maxsize:
+                    self._cache[digest] = embedding
+            return embedding
+        except InputError as error:
+            return error.at(None)
+        finally:
+            with self._lock:
+                del self._in_flight[digest]
+
+    def _watch(self, step: Callable[[], T]) -> T:
+        """Run a step of the backbone, and count its time or its failure."""
+        started = time.perf_counter()
+        try:
+            result = step()
+        except InferenceError:
+            with self._lock:
+                self._stats.failures += 1
+            raise
+        with self._lock:
+            self._stats.failures = 0
+            self._stats.backbone_seconds += time.perf_counter() - started
+        return result
+
+    def _count(self, *, waiting: int) -> None:
+        with self._lock:
+            self._stats.waiting += waiting
+
+
+def _done(embedding: Embedding) -> Future[Outcome]:
+    future: Future[Outcome] = Future()
+    future.set_result(embedding)
+    return future
+
+
+def _size(embedding: Embedding) -> int:
+    return embedding.values.nbytes + _ENTRY_OVERHEAD

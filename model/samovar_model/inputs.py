@@ -1,0 +1,153 @@
+"""What callers send: examples and queries, whose images are files or embeddings of them."""
+
+import hashlib
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    StrictBytes,
+    ValidationError,
+    WrapValidator,
+)
+
+from samovar_model.errors import InputError, first_cause
+
+Arguments = TypeVar("Arguments", bound=BaseModel)
+
+
+def _has_area(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
+    left, top, right, bottom = box
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+        raise ValueError(
+            "expected left, top, right and bottom as shares of the image, from 0 to 1, with "
+            f"left < right and top < bottom; got {list(box)}"
+        )
+    return box
+
+
+Box: TypeAlias = Annotated[
+    tuple[float, float, float, float],
+    AfterValidator(_has_area),
+    Field(description="Left, top, right and bottom, as shares of the upright image."),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    """All that a model computes from one image without knowing the task."""
+
+    digest: bytes  # see `digest_of`
+    values: NDArray[Any]  # features (D,), or whatever else the backbone needs later
+
+    def to_bytes(self) -> bytes:
+        buffer = io.BytesIO()
+        np.save(buffer, self.values, allow_pickle=False)
+        return buffer.getvalue()
+
+    @classmethod
+    def from_bytes(cls, digest: bytes, data: bytes) -> "Embedding":
+        return cls(digest, np.load(io.BytesIO(data), allow_pickle=False))
+
+
+@dataclass(frozen=True, repr=False)  # a repr would show the image
+class Example:
+    """A labelled image. Answers and warnings name it by its `file` and `id`."""
+
+    label: str
+    image: bytes | Embedding
+    box: Box | None = None  # an embedding has had its box applied
+    file: str | None = None
+    id: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Query:
+    """An image to classify. Its answer carries its `id`."""
+
+    image: bytes | Embedding
+    box: Box | None = None
+    id: str | None = None
+
+
+AnyExample: TypeAlias = Example | tuple[str, bytes | Embedding]
+AnyQuery: TypeAlias = Query | bytes | Embedding
+
+
+def digest_of(data: bytes, box: Box | None = None) -> bytes:
+    """What makes two images the same: the SHA-256 of the file, and of the box if there is one."""
+    digest = hashlib.sha256(data).digest()
+    return hashlib.sha256(digest + np.array(box, "<f8").tobytes()).digest() if box else digest
+
+
+def checked(kind: type[Arguments], **arguments: object) -> Arguments:
+    try:
+        return kind.model_validate(arguments)
+    except ValidationError as error:
+        raise InputError(first_cause(error)) from None  # pydantic's message would quote an image
+
+
+def _or(*kinds: type) -> WrapValidator:
+    """Also accept these kinds. A union would too, but would name every branch in its errors."""
+    return WrapValidator(lambda value, check: value if isinstance(value, kinds) else check(value))
+
+
+_Image = Annotated[StrictBytes, _or(Embedding)]
+
+
+class _Inputs(BaseModel, coerce_numbers_to_str=True):
+    support: list[Annotated[tuple[str, _Image], _or(Example)]] = []
+    queries: list[Annotated[_Image, _or(Query, Example)]] = []
+
+
+class _Fields(BaseModel, coerce_numbers_to_str=True):
+    label: str = ""
+    image: _Image
+    box: Box | None
+    file: str | None = None
+    id: str | None
+
+
+def as_examples(support: Iterable[AnyExample]) -> list[Example]:
+    items = checked(_Inputs, support=support).support
+    return [
+        _validated(item, f"support.{index}") if isinstance(item, Example) else Example(*item)
+        for index, item in enumerate(items)
+    ]
+
+
+def as_queries(queries: Iterable[AnyQuery | Example]) -> list[Query]:
+    items: list[Any] = checked(_Inputs, queries=queries).queries
+    return [
+        _validated(Query(item.image, item.box, item.id), f"queries.{index}")
+        if isinstance(item, Query | Example)
+        else Query(item)
+        for index, item in enumerate(items)
+    ]
+
+
+_Item = TypeVar("_Item", Example, Query)
+
+
+def _validated(item: _Item, place: str) -> _Item:
+    try:
+        fields = _Fields.model_validate(vars(item))
+    except ValidationError as error:
+        raise InputError(f"{place}.{first_cause(error)}") from None
+    return type(item)(**{name: getattr(fields, name) for name in vars(item)})
+
+
+def require(outcomes: Iterable[Embedding | InputError], part: str) -> list[Embedding]:
+    """The embeddings of the "support" or the "queries", or the error of the first that has none."""
+    embeddings = []
+    for index, outcome in enumerate(outcomes):
+        if isinstance(outcome, InputError):
+            raise outcome.at(f"/{part}/{index}/image", index)
+        embeddings.append(outcome)
+    return embeddings

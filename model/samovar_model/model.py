@@ -1,0 +1,123 @@
+"""A bundle, loaded and running: what a predictor and its classifiers share."""
+
+import os
+import threading
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
+
+from samovar_model.backbones import Device, Embedder
+from samovar_model.backbones.base import fingerprint_of
+from samovar_model.backbones.runtime import Arithmetic
+from samovar_model.bundle import HEAD_FILE, SHIPPED, Bundle
+from samovar_model.errors import InferenceError, InputError, ModelError
+from samovar_model.heads import Floats
+from samovar_model.inference.fit import Fit, SupportSet
+from samovar_model.inference.whole_images import WholeImageFit
+from samovar_model.inputs import Embedding
+from samovar_model.results import ModelInfo
+
+
+class Machine(BaseModel, frozen=True):
+    device: Device
+    precision: Arithmetic
+    threads: PositiveInt | None
+    cache_mb: NonNegativeInt | None
+    max_pixels: int
+
+
+class Model:
+    """It pickles as its name or folder, and opens again where it is unpickled."""
+
+    def __init__(self, source: str | Path, machine: Machine) -> None:
+        self.bundle, self._machine = Bundle.load(source), machine
+        manifest, folder = self.bundle.manifest, self.bundle.folder.resolve()
+        self._source = folder.name if folder.parent == SHIPPED.resolve() else folder
+        backbone = manifest.backbone.open(
+            folder, manifest.image_size, machine.device, machine.precision
+        )
+        self.embedder = Embedder(
+            backbone,
+            threads=machine.threads,
+            cache_mb=machine.cache_mb,
+            max_pixels=machine.max_pixels,
+        )
+        try:
+            self.n_features = self.try_one_image()
+        except InferenceError as error:
+            raise ModelError(f"The model in {folder} does not run. {error}") from error
+        self.bundle.check_params(self.n_features)
+
+        # What the model is, on whichever machine it runs.
+        self.identity = fingerprint_of(
+            manifest.model_dump_json(include={"image_size", "backbone", "head"}),
+            [self.bundle.checksums[name] for name in (HEAD_FILE, *manifest.backbone.files)],
+        )
+        self.info = ModelInfo(
+            name=manifest.name,
+            fingerprint=fingerprint_of(self.identity, backbone.fingerprint),
+            features_fingerprint=backbone.fingerprint,
+            provider=backbone.provider,
+            precision=backbone.precision,
+            image_size=backbone.image_size,
+            threads=self.embedder.threads,
+            reads_text=backbone.reads_text,
+            explains=backbone.explains,
+        )
+
+    def try_one_image(self) -> int:
+        """Take a picture through the whole backbone, past the cache, and count its features."""
+        file, backbone = BytesIO(), self.embedder.backbone
+        Image.linear_gradient("L").resize((32, 32)).save(file, "BMP")
+        pixels = backbone.prepare(file.getvalue(), None, 32 * 32)
+        (values,) = self.embedder.run([lambda: backbone.embed(pixels[None])[0]])
+        features = self.embedder.features([Embedding(b"", values)])
+        if features.ndim != 2 or features.dtype != "float32":
+            raise InferenceError("The backbone must give one vector of float32 for each image.")
+        return int(features.shape[1])
+
+    def check_can(self, *, read_text: bool = False, explain: bool = False) -> None:
+        if read_text and not self.info.reads_text:
+            raise InputError(
+                f"The model '{self.info.name}' reads no text, so it cannot use descriptions or "
+                "classes with no examples. The model 'best' can.",
+                code="unsupported",
+                pointer="/classes",
+            )
+        if explain and not self.info.explains:
+            raise InputError(
+                f"The model '{self.info.name}' gives no evidence. The model 'detail' does.",
+                code="unsupported",
+                pointer="/explain",
+            )
+
+    def fit(self, support: SupportSet, cancelled: threading.Event | None) -> Fit:
+        head, params = self.bundle.manifest.head, self.bundle.params
+        return WholeImageFit.of(head, params, self.embedder, support, cancelled)
+
+    def describe(self, features: Floats) -> Floats:
+        """Unit vectors (B, D) whose cosine says how alike two images are, in any task."""
+        descriptions: Floats = self.bundle.manifest.head.describe(self.bundle.params, features)
+        return descriptions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self._source, self._machine, self.identity)
+
+
+def _reopen(source: str | Path, machine: Machine, identity: str) -> Model:
+    return _open_once(source, machine, identity, os.getpid())  # workers do not survive a fork
+
+
+@cache
+def _open_once(source: str | Path, machine: Machine, identity: str, process: int) -> Model:
+    model = Model(source, machine)
+    if model.identity != identity:
+        raise ModelError(
+            f"This classifier was fitted on another version of the model '{source}'. Fit it again.",
+            code="other_model",
+        )
+    return model

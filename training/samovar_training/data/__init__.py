@@ -1,0 +1,1 @@
+"""Images in, episodes out: splits, benchmarks, features and sampling."""

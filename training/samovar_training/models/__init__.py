@@ -1,0 +1,1 @@
+"""What is learned: backbones, the learner, its objectives, and the parts fitted around it."""

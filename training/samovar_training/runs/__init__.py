@@ -1,0 +1,1 @@
+"""A run: its processes, its progress, and what it writes to its folder."""
