@@ -27,4 +27,4 @@ class Samovar:
 
     def check_health(self) -> None:
         """Ray replaces a replica for which this raises."""
-        self._app.state.service.check_health()
+        self._app.state.service.health.check()

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import threading
 
 import uvicorn
 from fastapi import FastAPI
@@ -40,7 +41,7 @@ def prepare(settings: Settings) -> FastAPI:
     app = build(settings)
     threadpool_limits(1)  # they would fight the predictor's workers for the cores
     if settings.database:
-        app.state.service.threads.submit(_check_database, app.state.service)
+        threading.Thread(target=_check_database, args=[app.state.service], daemon=True).start()
     return app
 
 

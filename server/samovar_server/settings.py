@@ -34,11 +34,14 @@ class Limits:
 class Settings(Limits):
     host: str = _setting("127.0.0.1", "The address to listen on; 0.0.0.0 for every address.")
     port: int = _setting(8000, "The port to listen on.", ge=0, le=65535)
-    model: str = _setting("default", "default, fast, accurate, or a bundle's folder.")
-    device: Literal["auto", "cpu", "cuda"] = _setting("auto", "auto takes CUDA if it loads.")
+    model: str = _setting("default", "default, fast, accurate, best, detail, or a bundle's folder.")
+    device: str = _setting("auto", "cpu, cuda, cuda:N, or auto, which takes CUDA if it loads.")
     precision: Literal["auto", "float32", "int8"] = _setting("auto", "The backbone's arithmetic.")
     threads: int | None = _setting(None, "Inference threads; by default, the CPU quota.", ge=1)
-    cache_mb: int = _setting(64, "Megabytes for the features of recent images.", ge=0)
+    cache_mb: int | None = _setting(
+        None, "Megabytes for the features of recent images; by default, the model's choice.", ge=0
+    )
+    fit_cache_mb: int = _setting(512, "Megabytes for fitted classifiers.", ge=0)
     database: str | None = _setting(
         None, "A sqlite:/// or postgresql:// URL; by default, a file in your data folder."
     )

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 
+from anyio import to_thread
+
 from samovar_server.errors import OverloadedError
 
 
@@ -23,6 +25,9 @@ class Admission:
                 f"{self.requests} requests are in progress (max_requests); try again shortly",
                 limit=self._max_requests,
             )
+        # A thread for each request, and some over: they mostly wait on the predictor's workers.
+        threads = to_thread.current_default_thread_limiter()
+        threads.total_tokens = max(threads.total_tokens, self._max_requests + 16)
         self.requests += 1
         try:
             yield

@@ -51,12 +51,19 @@ def check_request(body: Body, limits: Limits) -> None:
         enforce(limits, "max_samples", body.n_samples, "samples", "/n_samples")
 
 
-def check_reply(queries: int, labels: Collection[str], limits: Limits) -> float:
-    """Refuse a reply that would be too large; otherwise give its share of the largest."""
+def share_of_work(body: Body, examples: int, labels: Collection[str], limits: Limits) -> float:
+    """Refuse a reply that would be too large; otherwise give the request's share of the largest."""
+    support = body.support if isinstance(body, Support) else []
+    queries = len(body.queries) if isinstance(body, Queries) else 0
+    labels = {*labels, *(example.label for example in support)}
     probabilities = queries * len(labels)
     what = "probabilities (queries × classes) in one reply"
     enforce(limits, "max_probabilities", probabilities, what, "/queries")
     text = 3 * queries * len(to_json(list(labels)))  # in probabilities, std and candidates
     if text > limits.max_body_bytes:
         raise BodySizeError("with labels this long, the reply to so many queries", limits)
-    return max(probabilities / limits.max_probabilities, text / limits.max_body_bytes)
+    return max(
+        (examples + len(support) + queries) / limits.max_images,
+        probabilities / limits.max_probabilities,
+        text / limits.max_body_bytes,
+    )

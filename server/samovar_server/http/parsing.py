@@ -11,7 +11,7 @@ from samovar_model.errors import InputError
 from samovar_server.errors import MalformedError, MediaTypeError
 from samovar_server.http.forms import read_form
 from samovar_server.http.limits import enforce, too_many_items
-from samovar_server.http.schemas import Body, Example, Query
+from samovar_server.http.schemas import Body, ExampleBody, QueryBody
 from samovar_server.settings import Limits
 
 B = TypeVar("B", bound=Body)
@@ -69,7 +69,7 @@ def _explain(error: ValidationError, schema: type[Body]) -> InputError:
         case "json_invalid":
             return MalformedError(f"{fault['msg']}; {_EXPECTED}")
         case "extra_forbidden":
-            owner = schema if len(path) == 1 else Example if path[0] == "support" else Query
+            owner = schema if len(path) == 1 else ExampleBody if path[0] == "support" else QueryBody
             code, message = "unknown_field", f"no such field; expected {_fields(owner)}"
         case "missing":
             code, message = "missing_field", "this field is required"

@@ -10,11 +10,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ValidateAs,
     ValidationInfo,
     WithJsonSchema,
 )
 
-from samovar_model.results import Options
+from samovar_model import Example, Options, Query
 
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -62,28 +63,37 @@ class Body(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class Example(Body):
+class ExampleBody(Body, title="Example"):
     label: Label
     image: Image
 
 
-class Query(Body):
+class QueryBody(Body, title="Query"):
     image: Image
     id: str | None = Field(default=None, max_length=4096, description="Comes back in the answer.")
 
 
+SentExample = Annotated[Example, ValidateAs(ExampleBody, lambda sent: Example(**vars(sent)))]
+SentQuery = Annotated[
+    Query,
+    ValidateAs(QueryBody, lambda sent: Query(**vars(sent))),
+    BeforeValidator(_wrap_bare_image, json_schema_input_type=QueryBody | Image),
+]
+
+
 class Support(Body):
-    support: list[Example] = Field(min_length=1, fail_fast=True)
+    support: list[SentExample] = Field(min_length=1, fail_fast=True)
 
 
 class Queries(Body):
-    queries: list[
-        Annotated[Query, BeforeValidator(_wrap_bare_image, json_schema_input_type=Query | Image)]
-    ] = Field(fail_fast=True)
+    queries: list[SentQuery] = Field(fail_fast=True)
 
 
 class PredictRequest(Options, Queries):
-    pass
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that were sent, as arguments for `classify`."""
+        return self.model_dump(include=set(Options.model_fields), exclude_unset=True)
 
 
 class Episode(PredictRequest, Support):

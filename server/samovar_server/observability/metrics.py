@@ -1,7 +1,9 @@
 """What /metrics reports."""
 
+import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -11,6 +13,7 @@ from samovar_model import Predictor
 from samovar_server.http.admission import Admission
 
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
+_timed = ContextVar("timed", default=0.0)  # the seconds that this request's stages have taken
 
 
 class Metrics(Collector):
@@ -38,8 +41,16 @@ class Metrics(Collector):
             registry=self.registry,
         )
 
-    def stage(self, name: str) -> AbstractContextManager[object]:
-        return self._stages.labels(name).time()
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Time a stage of a request, leaving out any stage within it."""
+        started, before = time.perf_counter(), _timed.get()
+        try:
+            yield
+        finally:
+            seconds = time.perf_counter() - started
+            self._stages.labels(name).observe(seconds - (_timed.get() - before))
+            _timed.set(before + seconds)
 
     def collect(self) -> Iterator[Metric]:
         stats = self._predictor.stats()

@@ -1,4 +1,4 @@
-"""Routes for operators. They never leave the event loop, so they answer under any load."""
+"""Routes for operators. They need no admission, so they answer under any load."""
 
 from importlib.metadata import version
 from typing import Literal
@@ -27,9 +27,9 @@ class Info(BaseModel):
 
 
 @router.get("/health")
-async def health(service: CurrentService) -> Health:
+def health(service: CurrentService) -> Health:
     """503 while inference keeps failing. Needs no key."""
-    service.check_health()
+    service.health.check()
     return Health()
 
 

@@ -1,0 +1,27 @@
+"""Whether the model works."""
+
+import threading
+
+from samovar_model import Predictor
+from samovar_model.errors import InferenceError
+from samovar_server.errors import UnhealthyError
+
+
+class Health:
+    """Once inference has failed, a check tries an image itself, so recovery needs no traffic."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+        self._trying = threading.Lock()
+
+    def check(self) -> None:
+        if not self._predictor.stats().failures:
+            return
+        if not self._trying.acquire(blocking=False):  # a device that hangs takes only one thread
+            raise UnhealthyError("inference has failed, and is being tried again")
+        try:
+            self._predictor.check()
+        except InferenceError as error:
+            raise UnhealthyError("inference keeps failing") from error
+        finally:
+            self._trying.release()
