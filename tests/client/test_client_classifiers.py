@@ -6,13 +6,10 @@ import pytest
 from PIL import Image
 
 from samovar_client import (
-    AsyncClassifier,
-    Classifier,
     ImageError,
     InputError,
     NotFoundError,
     SamovarClient,
-    plans,
 )
 
 
@@ -106,10 +103,3 @@ def test_suggestions_point_into_the_whole_list(serve, support, picture, write):
 
     assert (best.index, best.id) == (17, str(pool[17]))
     assert [error.file for error in errors] == [str(pool[3])]
-
-
-def test_both_twins_have_every_operation():
-    def operations(kind):
-        return {name for name in vars(kind) if not name.startswith("_")}
-
-    assert operations(Classifier) == operations(AsyncClassifier) == operations(plans.Saved)

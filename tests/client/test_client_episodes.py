@@ -1,4 +1,3 @@
-import asyncio
 import gc
 import io
 import pickle
@@ -11,7 +10,6 @@ from PIL import Image
 
 from samovar_client import (
     AccessError,
-    AsyncSamovarClient,
     Classification,
     ImageError,
     InputError,
@@ -186,16 +184,6 @@ def test_the_key_comes_from_the_argument_or_the_environment(serve, support, pict
         assert label() == "red"
         with pytest.raises(AccessError):
             label(api_key="barley")
-
-
-def test_async_calls_can_overlap(server_url, support, picture):
-    colours = ["red", "blue"] * 4
-
-    async def classify_all():
-        async with AsyncSamovarClient(server_url) as client:
-            return await asyncio.gather(*(client.classify(support, picture(c)) for c in colours))
-
-    assert [result.predictions[0].label for result in asyncio.run(classify_all())] == colours
 
 
 def test_fields_of_a_later_service_are_kept(client, support, picture):

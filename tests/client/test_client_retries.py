@@ -13,7 +13,7 @@ from samovar_client import (
     SamovarClient,
     SamovarError,
     UnavailableError,
-    clients,
+    connection,
 )
 
 
@@ -37,7 +37,7 @@ class Flaky(httpx.HTTPTransport):
 @pytest.fixture
 def waits(monkeypatch):
     waits = []
-    monkeypatch.setattr(clients, "time", SimpleNamespace(sleep=waits.append))
+    monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=waits.append))
     return waits
 
 
@@ -51,7 +51,7 @@ def test_an_overloaded_service_is_asked_again_after_the_time_it_names(
         upload.close()
         time.sleep(0.1)
 
-    monkeypatch.setattr(clients, "time", SimpleNamespace(sleep=make_room))
+    monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=make_room))
     with (
         serve(max_requests=1) as url,
         SamovarClient(url) as patient,

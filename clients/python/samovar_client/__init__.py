@@ -1,6 +1,8 @@
 """The client of a Samovar service. The names below are public; the modules are not."""
 
-from samovar_client.clients import AsyncClassifier, AsyncSamovarClient, Classifier, SamovarClient
+from samovar_client.asynchronous import AsyncClassifier, AsyncSamovarClient
+from samovar_client.classifier import Classifier
+from samovar_client.client import SamovarClient
 from samovar_client.errors import (
     AccessError,
     ImageError,

@@ -1,114 +1,68 @@
-"""A service's address and limits, and how to send it images within them."""
+"""One request and its reply: retries, and the translation of every failure into our errors."""
 
-import json
 import os
-import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Any, TypeAlias, TypeVar
+import random
+import time
+from typing import Any, TypeVar
 
 import httpx
+from pydantic import ValidationError
 
-from samovar_client import inputs
-from samovar_client.errors import InputError, LimitError
-from samovar_client.exchange import Plan, exchange, parse
-from samovar_client.inputs import Images, Reader, Upload
-from samovar_client.results import Info, Page
+from samovar_client import errors
+from samovar_client.results import Page, Problem, Reply
 
+R = TypeVar("R", bound=Reply)
 P = TypeVar("P", bound=Page)
 
-OnError: TypeAlias = Callable[[InputError], object] | None
-
-# The usual size of a request's queries, so that it is answered in seconds and in little memory.
-_BATCH_COUNT, _BATCH_BYTES = 256, 2**25
-ENVELOPE_BYTES = 512  # what a body holds besides its images
+# Not a read timeout: the service is then at work on the request, and a copy would only add to it.
+_PASSING_FAULTS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout)
+_LONGEST_WAIT = 30.0
 
 
 class Connection:
-    def __init__(self, url: str, api_key: str | None, retries: int, shrink: bool) -> None:
-        self._url = _checked(url)
+    def __init__(self, url: str, api_key: str | None, retries: int, http: httpx.Client) -> None:
         key = (os.environ.get("SAMOVAR_API_KEY", "") if api_key is None else api_key).strip()
-        self._headers = {b"Authorization": f"Bearer {key}".encode()} if key else {}
-        self._retries = retries
-        self._shrink = shrink
-        self._info: Info | None = None
+        if key:
+            http.headers.update({b"Authorization": f"Bearer {key}".encode()})
+        self._url, self._retries, self._http = _checked(url), retries, http
 
-    def send(self, method: str, path: str, **content: Any) -> Plan[httpx.Response]:
-        request = httpx.Request(method, self._url + path, **content)
-        request.headers.update(self._headers)
-        return (yield from exchange(request, self._retries))
-
-    def info(self, *, fresh: bool = False) -> Plan[Info]:
-        if fresh or self._info is None:
-            self._info = parse(Info, (yield from self.send("GET", "/info")))
-        return self._info
-
-    def reader(self, *, min_side: int = 0) -> Plan[Reader]:
-        info = yield from self.info()
-        side = info.model.image_size if self._shrink else None
-        return Reader(side, min_side, info.limits.max_pixels)
-
-    def pages(self, page: type[P], path: str) -> Plan[list[P]]:
-        pages = [parse(page, (yield from self.send("GET", path)))]
-        while (after := pages[-1].next) is not None:
-            pages.append(parse(page, (yield from self.send("GET", path, params={"after": after}))))
-        return pages
-
-    def upload(
-        self,
-        method: str,
-        path: str,
-        images: dict[str, list[Upload]],
-        fields: Any = None,
-        on_error: OnError = None,
-    ) -> Plan[httpx.Response]:
-        """Send lists of images. A query that `on_error` takes is removed from its list."""
+    def send(self, method: str, path: str, **content: Any) -> httpx.Response:
+        """Send until there is an answer. Every route is safe to repeat."""
+        request = self._http.build_request(method, self._url + path, **content)
+        attempt = 0
         while True:
             try:
-                for part, uploads in images.items():
-                    _check_lengths(part, uploads, (yield from self.info()).limits.max_string_bytes)
-                body = json.dumps({**images, **(fields or {})}, default=_to_json).encode()
-                headers = {"Content-Type": "application/json"}
-                return (yield from self.send(method, path, content=body, headers=headers))
-            except InputError as error:
-                found = re.fullmatch(r"/(support|queries)/(\d+)(.*)", error.pointer or "")
-                if not found:
-                    raise
-                culprit = images[found[1]][int(found[2])]
-                error.pointer, error.file = culprit.pointer + found[3], culprit.file
-                if not on_error or culprit.part != "queries":
-                    raise
-                del images["queries"][int(found[2])]
-                on_error(error)
+                response = self._http.send(request)
+            except httpx.RequestError as error:
+                if attempt >= self._retries or not isinstance(error, _PASSING_FAULTS):
+                    raise _no_reply(request.url, error) from error
+                _wait(attempt)
+            else:
+                # The spent stream forms a cycle that would hold the upload until Python collects.
+                response.stream = httpx.ByteStream(b"")
+                deleted_before = attempt and method == "DELETE" and response.status_code == 404
+                if response.is_success or deleted_before:
+                    return response
+                if attempt >= self._retries or not _may_pass(response):
+                    raise _refusal(response)
+                _wait(attempt, response.headers.get("Retry-After", ""))
+            attempt += 1
 
-    def batches(
-        self, queries: Images, on_error: OnError, support: Sequence[Upload] = (), scale: int = 1
-    ) -> Plan[Iterator[list[Upload]]]:
-        """Read queries lazily, in lists that each fit in one request beside `support`."""
-        reader, limits = (yield from self.reader()), (yield from self.info()).limits
-        room = limits.max_body_bytes - ENVELOPE_BYTES - sum(example.size for example in support)
-        if room <= 0:
-            raise _too_large("the support set", limits.max_body_bytes)
+    def pages(self, page: type[P], path: str) -> list[P]:
+        pages = [parse(page, self.send("GET", path))]
+        while (after := pages[-1].next) is not None:
+            pages.append(parse(page, self.send("GET", path, params={"after": after})))
+        return pages
 
-        def read() -> Iterator[Upload]:
-            for index, image in enumerate(inputs.each_image(queries)):
-                try:
-                    query = reader.read(image, "queries", index)
-                    if query.size > room:
-                        error = _too_large("the image", limits.max_body_bytes)
-                        raise replace(error, pointer=f"{query.pointer}/image", file=query.file)
-                except InputError as error:
-                    if not on_error:
-                        raise
-                    on_error(error)
-                else:
-                    yield query
+    def close(self) -> None:
+        self._http.close()
 
-        n_classes = len({example.label for example in support}) or limits.max_classes
-        count = min(limits.max_images - len(support), limits.max_probabilities // n_classes)
-        return inputs.batches(
-            read(), min(count, scale * _BATCH_COUNT), min(room, scale * _BATCH_BYTES)
-        )
+
+def parse(reply: type[R], response: httpx.Response) -> R:
+    try:
+        return reply.model_validate_json(response.content)
+    except ValidationError as error:
+        raise _unexpected(response, errors.SamovarError) from error
 
 
 def _checked(url: str) -> str:
@@ -118,21 +72,61 @@ def _checked(url: str) -> str:
             return url.rstrip("/")
     except httpx.InvalidURL:
         pass
-    raise InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000", "invalid_url")
+    raise errors.InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000", "invalid_url")
 
 
-def _check_lengths(part: str, uploads: list[Upload], limit: int) -> None:
-    """The service refuses a long string before parsing, so it cannot say which image it was."""
-    for index, upload in enumerate(uploads):
-        if len(upload.base64) > limit:
-            message = f"as base64, the image is over {limit:,} bytes (max_string_bytes)"
-            raise LimitError(message, "string_too_long", f"/{part}/{index}/image", limit=limit)
+def _may_pass(response: httpx.Response) -> bool:
+    # A 5xx that is no problem document comes from a proxy that has lost a replica.
+    from_proxy = response.is_server_error and not _problem(response)
+    return from_proxy or response.status_code in (429, 503)
 
 
-def _to_json(value: Any) -> Any:
-    return value.to_json() if isinstance(value, Upload) else value.item()  # a NumPy number
+def _wait(attempt: int, asked: str = "") -> None:
+    """What the service asked for, plus a doubling wait that jitter spreads among clients."""
+    backoff = 0.25 * 2.0 ** min(attempt, 10) * random.uniform(0.5, 1)
+    time.sleep(min((float(asked) if asked.isdecimal() else 0) + backoff, _LONGEST_WAIT))
 
 
-def _too_large(what: str, limit: int) -> LimitError:
-    message = f"{what} makes the request larger than {limit:,} bytes (max_body_bytes)"
-    return LimitError(message, "body_too_large", limit=limit)
+def _problem(response: httpx.Response) -> Problem | None:
+    try:
+        return Problem.model_validate_json(response.content)
+    except ValidationError:
+        return None
+
+
+def _refusal(response: httpx.Response) -> errors.SamovarError:
+    status, problem = response.status_code, _problem(response)
+    kind = errors.SamovarError
+    if _may_pass(response):
+        kind = errors.UnavailableError
+    elif status in (401, 403):
+        kind = errors.AccessError
+    elif status == 413 or (problem and problem.limit is not None):
+        kind = errors.LimitError
+    elif problem and status == 404:
+        kind = errors.NotFoundError
+    elif problem and response.is_client_error:
+        kind = errors.ImageError if str(problem.pointer).endswith("/image") else errors.InputError
+    if not problem:
+        return _unexpected(response, kind)
+    message = problem.detail.removeprefix(f"{problem.pointer}: ")
+    if status == 401:
+        message = "the service needs its key: set SAMOVAR_API_KEY to it"
+    return kind(message, problem.code, problem.pointer, limit=problem.limit, status=status)
+
+
+def _unexpected(response: httpx.Response, kind: type[errors.SamovarError]) -> errors.SamovarError:
+    answer = f"{response.status_code} {response.reason_phrase}"
+    message = f"{_shown(response.url)} answered {answer}, which is not a reply of Samovar's"
+    return kind(message, "unexpected_reply", status=response.status_code)
+
+
+def _no_reply(url: httpx.URL, error: httpx.RequestError) -> errors.SamovarError:
+    if isinstance(error, httpx.TimeoutException):
+        return errors.UnavailableError(f"{_shown(url)} did not answer in time", "timeout")
+    message = f"no reply from {_shown(url)} ({str(error) or type(error).__name__})"
+    return errors.UnavailableError(f"{message}; is `samovar serve` running there?", "unreachable")
+
+
+def _shown(url: httpx.URL) -> httpx.URL:
+    return url.copy_with(userinfo=b"")

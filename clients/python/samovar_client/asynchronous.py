@@ -1,0 +1,152 @@
+"""The client for asyncio.
+
+A call runs the blocking client in a worker thread, since it reads and shrinks files. Its requests
+are sent from the event loop, so cancelling the call hangs up on the service.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent import futures
+from contextvars import ContextVar, copy_context
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from samovar_client.classifier import Classifier
+from samovar_client.client import DEFAULT_URL, TIMEOUT, SamovarClient
+from samovar_client.inputs import FilePath, Images, Label, Support
+from samovar_client.results import Classification, Example, Info, Suggestion, Summary
+from samovar_client.service import OnError, Options
+
+T = TypeVar("T")
+
+# The loop that awaits this thread's call, and a future that is done once it no longer does.
+_caller = ContextVar[tuple[asyncio.AbstractEventLoop, futures.Future[Any]]]("caller")
+
+
+class _Workers(httpx.BaseTransport):
+    """Runs calls in threads, and is the transport that brings their requests back to the loop."""
+
+    def __init__(self, transport: httpx.AsyncBaseTransport) -> None:
+        self.transport = transport
+        self._threads = futures.ThreadPoolExecutor(100)  # as many as httpx has connections
+
+    async def run(self, call: Callable[[], T]) -> T:
+        loop, left, context = asyncio.get_running_loop(), futures.Future[Any](), copy_context()
+        context.run(_caller.set, (loop, left))
+        try:
+            return await loop.run_in_executor(self._threads, context.run, call)
+        finally:
+            left.set_result(None)
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        loop, left = _caller.get()
+        if left.done():
+            raise futures.CancelledError
+        reply = asyncio.run_coroutine_threadsafe(self._send(request), loop)
+        futures.wait([reply, left], return_when=futures.FIRST_COMPLETED)
+        reply.cancel()  # unless it has come
+        return reply.result()
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        response = await self.transport.handle_async_request(request)
+        response.stream = httpx.ByteStream(await response.aread())
+        return response
+
+
+class AsyncClassifier:
+    """`Classifier`, whose methods are described there, to be awaited."""
+
+    def __init__(self, classifier: Classifier, workers: _Workers) -> None:
+        self._sync, self._run = classifier, workers.run
+
+    async def add(self, support: Support) -> list[Example]:
+        return await self._run(lambda: self._sync.add(support))
+
+    async def replace(self, support: Support) -> list[Example]:
+        return await self._run(lambda: self._sync.replace(support))
+
+    async def classify(
+        self, queries: Images, *, on_error: OnError = None, **options: Unpack[Options]
+    ) -> Classification:
+        return await self._run(lambda: self._sync.classify(queries, on_error=on_error, **options))
+
+    async def suggest(
+        self, images: Images, *, count: int = 10, on_error: OnError = None
+    ) -> list[Suggestion]:
+        return await self._run(lambda: self._sync.suggest(images, count=count, on_error=on_error))
+
+    async def examples(self) -> list[Example]:
+        return await self._run(self._sync.examples)
+
+    async def thumbnail(self, example_id: str) -> bytes:
+        return await self._run(lambda: self._sync.thumbnail(example_id))
+
+    async def relabel(self, example_id: str, label: Label) -> Example:
+        return await self._run(lambda: self._sync.relabel(example_id, label))
+
+    async def remove(self, example_id: str) -> None:
+        await self._run(lambda: self._sync.remove(example_id))
+
+    async def delete(self) -> None:
+        await self._run(self._sync.delete)
+
+    async def export_zip(self, file: FilePath) -> None:
+        await self._run(lambda: self._sync.export_zip(file))
+
+    async def import_zip(self, file: FilePath) -> list[Example]:
+        return await self._run(lambda: self._sync.import_zip(file))
+
+
+class AsyncSamovarClient:
+    """`SamovarClient`, whose arguments and methods are described there, for asyncio."""
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | httpx.Timeout = TIMEOUT,
+        retries: int = 5,
+        shrink: bool = True,
+        transport: httpx.AsyncBaseTransport | None = None,
+    ) -> None:
+        self._workers = _Workers(transport or httpx.AsyncHTTPTransport())
+        self._sync = SamovarClient(
+            url,
+            api_key=api_key,
+            timeout=timeout,
+            retries=retries,
+            shrink=shrink,
+            transport=self._workers,
+        )
+
+    async def classify(
+        self,
+        support: Support,
+        queries: Images,
+        *,
+        on_error: OnError = None,
+        **options: Unpack[Options],
+    ) -> Classification:
+        return await self._workers.run(
+            lambda: self._sync.classify(support, queries, on_error=on_error, **options)
+        )
+
+    def classifier(self, name: str) -> AsyncClassifier:
+        return AsyncClassifier(self._sync.classifier(name), self._workers)
+
+    async def classifiers(self) -> list[Summary]:
+        return await self._workers.run(self._sync.classifiers)
+
+    async def info(self) -> Info:
+        return await self._workers.run(self._sync.info)
+
+    async def aclose(self) -> None:
+        await self._workers.transport.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()

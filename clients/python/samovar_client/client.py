@@ -1,0 +1,87 @@
+"""The client."""
+
+from typing import Self, Unpack
+
+import httpx
+
+from samovar_client import inputs
+from samovar_client.classifier import Classifier
+from samovar_client.connection import Connection, parse
+from samovar_client.inputs import Images, Support
+from samovar_client.results import Classification, Info, Summaries, Summary, SupportWarning
+from samovar_client.service import OnError, Options, Service
+
+DEFAULT_URL = "http://127.0.0.1:8000"
+TIMEOUT = httpx.Timeout(600, connect=5)  # thousands of new support images take minutes on a CPU
+
+
+class SamovarClient:
+    """A connection to a Samovar service, which threads may share.
+
+    `api_key` defaults to $SAMOVAR_API_KEY. An overloaded service or a lost connection is tried
+    `retries` more times. With `shrink`, and Pillow installed, large photos are sent smaller.
+    """
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | httpx.Timeout = TIMEOUT,
+        retries: int = 5,
+        shrink: bool = True,
+        transport: httpx.BaseTransport | None = None,
+    ) -> None:
+        http = httpx.Client(timeout=timeout, transport=transport)
+        self._connection = Connection(url, api_key, retries, http)
+        self._service = Service(self._connection, shrink)
+
+    def classify(
+        self,
+        support: Support,
+        queries: Images,
+        *,
+        on_error: OnError = None,
+        **options: Unpack[Options],
+    ) -> Classification:
+        """Classify `queries` from the labelled examples in `support`.
+
+        `support` maps labels to images, lists (label, image) pairs, or is a folder of class
+        folders. An image is a path, bytes, a binary file or a PIL image; a folder stands for the
+        images in it. A bad query raises, unless `on_error` takes its error; it is then left out.
+        """
+        classes = inputs.labelled(support)
+        examples = list(self._service.reader().support(classes))
+        result = self._service.predict("/episodes/predict", examples, queries, on_error, options)
+        for nearest in (prediction.nearest for prediction in result.predictions):
+            nearest.file = None if nearest.index is None else examples[nearest.index].file
+        files = {example.pointer: example.file or example.pointer for example in examples}
+        for warning in result.warnings:
+            warning.files = [files[pointer] for pointer in warning.pointers if pointer in files]
+        for label in sorted({label for label, _ in classes} - {e.label for e in examples}):
+            message = f"the class {label!r} has no images, so it is left out"
+            result.warnings.append(SupportWarning(code="empty_class", message=message, pointers=[]))
+        return result
+
+    def classifier(self, name: str) -> Classifier:
+        """A handle on the saved classifier of this name, which need not exist yet."""
+        return Classifier(self._service, name)
+
+    def classifiers(self) -> list[Summary]:
+        """The saved classifiers, by name."""
+        pages = self._connection.pages(Summaries, "/classifiers")
+        return [summary for page in pages for summary in page.classifiers]
+
+    def info(self) -> Info:
+        """The service's version, model and limits."""
+        self._service.info = parse(Info, self._connection.send("GET", "/info"))
+        return self._service.info
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
