@@ -1,7 +1,10 @@
+import errno
 import io
+import os
 import uuid
 import zipfile
 
+import httpx
 import pytest
 from PIL import Image
 
@@ -10,6 +13,7 @@ from samovar_client import (
     InputError,
     NotFoundError,
     SamovarClient,
+    SamovarError,
 )
 
 
@@ -55,11 +59,33 @@ def test_export_and_import(either_client, name, support, tmp_path):
     assert [example.label for example in imported] == ["blue", "blue", "red", "red"]
 
 
-def test_a_failed_export_leaves_the_old_file(client, write):
-    backup = write("backup.zip", b"last week's")
+def test_a_failed_export_leaves_the_old_file(client, name, support, write):
+    backup = write("backups/parts.zip", b"last week's")
+    client.classifier(name).add(support)
     with pytest.raises(NotFoundError):
         client.classifier("misspelt").export_zip(backup)
-    assert backup.read_bytes() == b"last week's"
+
+    portal = httpx.MockTransport(lambda request: httpx.Response(200, html="<h1>Sign in</h1>"))
+    with pytest.raises(SamovarError, match="not a reply of Samovar's"):
+        SamovarClient(transport=portal).classifier(name).export_zip(backup)
+
+    def run_out_of_space(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match=r"space.*parts\.zip"):
+        patch.setattr(os, "fsync", run_out_of_space)
+        client.classifier(name).export_zip(backup)
+
+    assert [path.read_bytes() for path in backup.parent.iterdir()] == [b"last week's"]
+
+
+def test_an_export_keeps_links_and_permissions(client, name, support, write, tmp_path):
+    backup = write("backups/parts.zip", b"last week's")
+    backup.chmod(0o640)
+    (tmp_path / "latest.zip").symlink_to(backup)
+    client.classifier(name).add(support)
+    client.classifier(name).export_zip(tmp_path / "latest.zip")
+    assert (zipfile.is_zipfile(backup), backup.stat().st_mode & 0o777) == (True, 0o640)
 
 
 def test_a_bad_example_is_named_and_nothing_is_stored(client, name, support, write):

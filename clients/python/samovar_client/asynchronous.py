@@ -12,6 +12,7 @@ from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
+from samovar_client import address
 from samovar_client.classifier import Classifier
 from samovar_client.client import DEFAULT_URL, TIMEOUT, SamovarClient
 from samovar_client.inputs import FilePath, Images, Label, Support
@@ -111,7 +112,8 @@ class AsyncSamovarClient:
         shrink: bool = True,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        self._workers = _Workers(transport or httpx.AsyncHTTPTransport())
+        proxy = None if transport else address.proxy_for(address.checked(url))
+        self._workers = _Workers(transport or httpx.AsyncHTTPTransport(proxy=proxy))
         self._sync = SamovarClient(
             url,
             api_key=api_key,
@@ -120,6 +122,7 @@ class AsyncSamovarClient:
             shrink=shrink,
             transport=self._workers,
         )
+        self._sync._connection.proxy = proxy
 
     async def classify(
         self,

@@ -1,11 +1,15 @@
 """A classifier that is saved in the service."""
 
+import io
+import os
+import shutil
+import zipfile
 from pathlib import Path
 from typing import Unpack
 from urllib.parse import quote
+from uuid import uuid4
 
 from samovar_client import inputs
-from samovar_client.connection import parse
 from samovar_client.errors import InputError
 from samovar_client.inputs import FilePath, Images, Label, Support, Upload
 from samovar_client.results import Classification, Example, Examples, Suggestion
@@ -59,7 +63,7 @@ class Classifier:
     def relabel(self, example_id: str, label: Label) -> Example:
         """Move an example to another class, which may be new."""
         path, body = self._example(example_id), {"label": str(label)}
-        return parse(Example, self._service.upload("PATCH", path, {}, body))
+        return self._service.upload(Example, "PATCH", path, {}, body)
 
     def remove(self, example_id: str) -> None:
         """Delete one example."""
@@ -70,27 +74,46 @@ class Classifier:
         self._connection.send("DELETE", self._path)
 
     def export_zip(self, file: FilePath) -> None:
-        """Write the examples to a zip of class folders."""
-        Path(file).write_bytes(self._connection.send("GET", f"{self._path}/archive").content)
+        """Write the examples to a zip of class folders. A failure leaves `file` as it was."""
+        response = self._connection.send("GET", f"{self._path}/archive")
+        if not zipfile.is_zipfile(io.BytesIO(response.content)):
+            raise self._connection.unexpected(response)
+        _write_whole(Path(file), response.content)
 
     def import_zip(self, file: FilePath) -> list[Example]:
         """Make a zip of class folders the classifier's only examples, all or nothing."""
-        path, headers = f"{self._path}/archive", {"Content-Type": "application/zip"}
-        response = self._connection.send(
-            "PUT", path, content=Path(file).read_bytes(), headers=headers
-        )
-        return parse(Examples, response).examples
+        body = {"content": Path(file).read_bytes(), "headers": {"Content-Type": "application/zip"}}
+        return self._connection.ask(Examples, "PUT", f"{self._path}/archive", **body).examples
 
     def _example(self, example_id: str) -> str:
         return f"{self._path}/examples/{_segment(example_id)}"
 
     def _write(self, method: str, path: str, support: list[Upload]) -> list[Example]:
-        examples = parse(
-            Examples, self._service.upload(method, path, {"support": support})
-        ).examples
+        examples = self._service.upload(Examples, method, path, {"support": support}).examples
         for example, upload in zip(examples, support, strict=True):
             example.file = upload.file
         return examples
+
+
+def _write_whole(file: Path, data: bytes) -> None:
+    """Take the old file's place only once the new one is complete."""
+    if file.exists() and not file.is_file():  # a pipe, or /dev/stdout
+        file.write_bytes(data)
+        return
+    target = file.resolve()
+    partial = target.with_name(f".{uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
+            stream.write(data)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(file)) from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _segment(name: str) -> str:

@@ -4,9 +4,9 @@ from typing import Self, Unpack
 
 import httpx
 
-from samovar_client import inputs
+from samovar_client import address, inputs
 from samovar_client.classifier import Classifier
-from samovar_client.connection import Connection, parse
+from samovar_client.connection import Connection
 from samovar_client.inputs import Images, Support
 from samovar_client.results import Classification, Info, Summaries, Summary, SupportWarning
 from samovar_client.service import OnError, Options, Service
@@ -32,8 +32,13 @@ class SamovarClient:
         shrink: bool = True,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        http = httpx.Client(timeout=timeout, transport=transport)
-        self._connection = Connection(url, api_key, retries, http)
+        target = address.checked(url)
+        proxy = None if transport else address.proxy_for(target)
+        http = httpx.Client(
+            timeout=timeout, transport=transport or httpx.HTTPTransport(proxy=proxy)
+        )
+        self._connection = Connection(url, retries, http, api_key)
+        self._connection.proxy = proxy
         self._service = Service(self._connection, shrink)
 
     def classify(
@@ -74,7 +79,7 @@ class SamovarClient:
 
     def info(self) -> Info:
         """The service's version, model and limits."""
-        self._service.info = parse(Info, self._connection.send("GET", "/info"))
+        self._service.info = self._connection.ask(Info, "GET", "/info")
         return self._service.info
 
     def close(self) -> None:

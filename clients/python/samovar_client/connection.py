@@ -20,11 +20,12 @@ _LONGEST_WAIT = 30.0
 
 
 class Connection:
-    def __init__(self, url: str, api_key: str | None, retries: int, http: httpx.Client) -> None:
+    def __init__(self, url: str, retries: int, http: httpx.Client, api_key: str | None) -> None:
         key = (os.environ.get("SAMOVAR_API_KEY", "") if api_key is None else api_key).strip()
         if key:
             http.headers.update({b"Authorization": f"Bearer {key}".encode()})
-        self._url, self._retries, self._http = _checked(url), retries, http
+        self._url, self._retries, self._http = url.rstrip("/"), retries, http
+        self.proxy: httpx.Proxy | None = None  # to be named in errors
 
     def send(self, method: str, path: str, **content: Any) -> httpx.Response:
         """Send until there is an answer. Every route is safe to repeat."""
@@ -35,7 +36,7 @@ class Connection:
                 response = self._http.send(request)
             except httpx.RequestError as error:
                 if attempt >= self._retries or not isinstance(error, _PASSING_FAULTS):
-                    raise _no_reply(request.url, error) from error
+                    raise self._no_reply(request.url, error) from error
                 _wait(attempt)
             else:
                 # The spent stream forms a cycle that would hold the upload until Python collects.
@@ -44,35 +45,72 @@ class Connection:
                 if response.is_success or deleted_before:
                     return response
                 if attempt >= self._retries or not _may_pass(response):
-                    raise _refusal(response)
+                    raise self._refusal(response)
                 _wait(attempt, response.headers.get("Retry-After", ""))
             attempt += 1
 
+    def ask(self, reply: type[R], method: str, path: str, **content: Any) -> R:
+        response = self.send(method, path, **content)
+        try:
+            return reply.model_validate_json(response.content)
+        except ValidationError as error:
+            raise self.unexpected(response) from error
+
     def pages(self, page: type[P], path: str) -> list[P]:
-        pages = [parse(page, self.send("GET", path))]
+        pages = [self.ask(page, "GET", path)]
         while (after := pages[-1].next) is not None:
-            pages.append(parse(page, self.send("GET", path, params={"after": after})))
+            pages.append(self.ask(page, "GET", path, params={"after": after}))
         return pages
 
     def close(self) -> None:
         self._http.close()
 
+    def unexpected(
+        self, response: httpx.Response, kind: type[errors.SamovarError] = errors.SamovarError
+    ) -> errors.SamovarError:
+        answer = f"{response.status_code} {response.reason_phrase}"
+        message = (
+            f"{self._shown(response.url)} answered {answer}, which is not a reply of Samovar's"
+        )
+        return kind(message, "unexpected_reply", status=response.status_code)
 
-def parse(reply: type[R], response: httpx.Response) -> R:
-    try:
-        return reply.model_validate_json(response.content)
-    except ValidationError as error:
-        raise _unexpected(response, errors.SamovarError) from error
+    def _refusal(self, response: httpx.Response) -> errors.SamovarError:
+        status, problem = response.status_code, _problem(response)
+        kind = _kind_of(response, problem)
+        if not problem:
+            return self.unexpected(response, kind)
+        message = problem.detail.removeprefix(f"{problem.pointer}: ")
+        if status == 401:
+            message = "the service needs its key: set SAMOVAR_API_KEY to it"
+        return kind(message, problem.code, problem.pointer, limit=problem.limit, status=status)
+
+    def _no_reply(self, url: httpx.URL, error: httpx.RequestError) -> errors.SamovarError:
+        if isinstance(error, httpx.TimeoutException):
+            return errors.UnavailableError(f"{self._shown(url)} did not answer in time", "timeout")
+        hint = "is `samovar serve` running there?"
+        if self.proxy:
+            hint = f"to go without the proxy, add {url.host} to NO_PROXY"
+        message = f"no reply from {self._shown(url)} ({str(error) or type(error).__name__}); {hint}"
+        return errors.UnavailableError(message, "unreachable")
+
+    def _shown(self, url: httpx.URL) -> str:
+        through = f" through the proxy {self.proxy.url}" if self.proxy else ""
+        return f"{url.copy_with(userinfo=b'')}{through}"
 
 
-def _checked(url: str) -> str:
-    try:
-        parts = httpx.URL(url)
-        if parts.scheme in ("http", "https") and parts.host:
-            return url.rstrip("/")
-    except httpx.InvalidURL:
-        pass
-    raise errors.InputError(f"{url!r} is not a URL such as http://127.0.0.1:8000", "invalid_url")
+def _kind_of(response: httpx.Response, problem: Problem | None) -> type[errors.SamovarError]:
+    status = response.status_code
+    if _may_pass(response):
+        return errors.UnavailableError
+    if status in (401, 403, 407):
+        return errors.AccessError
+    if status == 413 or (problem and problem.limit is not None):
+        return errors.LimitError
+    if not problem or not response.is_client_error:
+        return errors.SamovarError
+    if status == 404:
+        return errors.NotFoundError
+    return errors.ImageError if str(problem.pointer).endswith("/image") else errors.InputError
 
 
 def _may_pass(response: httpx.Response) -> bool:
@@ -92,41 +130,3 @@ def _problem(response: httpx.Response) -> Problem | None:
         return Problem.model_validate_json(response.content)
     except ValidationError:
         return None
-
-
-def _refusal(response: httpx.Response) -> errors.SamovarError:
-    status, problem = response.status_code, _problem(response)
-    kind = errors.SamovarError
-    if _may_pass(response):
-        kind = errors.UnavailableError
-    elif status in (401, 403):
-        kind = errors.AccessError
-    elif status == 413 or (problem and problem.limit is not None):
-        kind = errors.LimitError
-    elif problem and status == 404:
-        kind = errors.NotFoundError
-    elif problem and response.is_client_error:
-        kind = errors.ImageError if str(problem.pointer).endswith("/image") else errors.InputError
-    if not problem:
-        return _unexpected(response, kind)
-    message = problem.detail.removeprefix(f"{problem.pointer}: ")
-    if status == 401:
-        message = "the service needs its key: set SAMOVAR_API_KEY to it"
-    return kind(message, problem.code, problem.pointer, limit=problem.limit, status=status)
-
-
-def _unexpected(response: httpx.Response, kind: type[errors.SamovarError]) -> errors.SamovarError:
-    answer = f"{response.status_code} {response.reason_phrase}"
-    message = f"{_shown(response.url)} answered {answer}, which is not a reply of Samovar's"
-    return kind(message, "unexpected_reply", status=response.status_code)
-
-
-def _no_reply(url: httpx.URL, error: httpx.RequestError) -> errors.SamovarError:
-    if isinstance(error, httpx.TimeoutException):
-        return errors.UnavailableError(f"{_shown(url)} did not answer in time", "timeout")
-    message = f"no reply from {_shown(url)} ({str(error) or type(error).__name__})"
-    return errors.UnavailableError(f"{message}; is `samovar serve` running there?", "unreachable")
-
-
-def _shown(url: httpx.URL) -> httpx.URL:
-    return url.copy_with(userinfo=b"")

@@ -7,10 +7,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias, TypedDict
 
-import httpx
-
 from samovar_client import inputs
-from samovar_client.connection import Connection, parse
+from samovar_client.connection import Connection, R
 from samovar_client.errors import InputError, LimitError
 from samovar_client.inputs import Images, Reader, Upload
 from samovar_client.results import Classification, Info, Suggestion, Suggestions
@@ -35,7 +33,7 @@ class Service:
 
     @cached_property
     def info(self) -> Info:
-        return parse(Info, self.connection.send("GET", "/info"))
+        return self.connection.ask(Info, "GET", "/info")
 
     def reader(self, *, min_side: int = 0) -> Reader:
         side = self.info.model.image_size if self._shrink else None
@@ -48,7 +46,7 @@ class Service:
         predictions = []
         for batch in self._batches(queries, on_error, support):
             images = {"support": support, "queries": batch} if support else {"queries": batch}
-            result = parse(Classification, self.upload("POST", path, images, options, on_error))
+            result = self.upload(Classification, "POST", path, images, options, on_error)
             for prediction, query in zip(result.predictions, batch, strict=True):
                 prediction.id = query.file
             predictions += result.predictions
@@ -72,12 +70,13 @@ class Service:
 
     def upload(
         self,
+        reply: type[R],
         method: str,
         path: str,
         images: dict[str, list[Upload]],
         fields: Any = None,
         on_error: OnError = None,
-    ) -> httpx.Response:
+    ) -> R:
         """Send lists of images. A query that `on_error` takes is removed from its list."""
         while True:
             try:
@@ -85,7 +84,7 @@ class Service:
                     _check_lengths(part, uploads, self.info.limits.max_string_bytes)
                 body = json.dumps({**images, **(fields or {})}, default=_to_json).encode()
                 headers = {"Content-Type": "application/json"}
-                return self.connection.send(method, path, content=body, headers=headers)
+                return self.connection.ask(reply, method, path, content=body, headers=headers)
             except InputError as error:
                 found = re.fullmatch(r"/(support|queries)/(\d+)(.*)", error.pointer or "")
                 if not found:
@@ -100,8 +99,10 @@ class Service:
     def _heat(
         self, path: str, batch: list[Upload], count: int, on_error: OnError
     ) -> list[tuple[Upload, Suggestion]]:
-        response = self.upload("POST", path, {"queries": batch}, {"count": count}, on_error)
-        winners = [(batch[s.index], s) for s in parse(Suggestions, response).suggestions]
+        reply = self.upload(
+            Suggestions, "POST", path, {"queries": batch}, {"count": count}, on_error
+        )
+        winners = [(batch[s.index], s) for s in reply.suggestions]
         for upload, suggestion in winners:
             suggestion.index, suggestion.id = upload.index, upload.file
         return winners
