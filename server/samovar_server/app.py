@@ -44,9 +44,8 @@ def build(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.include_router(episodes.router, dependencies=[Depends(check_caller)])
-    app.include_router(
-        classifiers.router, dependencies=[Depends(check_caller), Depends(check_host)]
-    )
+    for router in (classifiers.router, classifiers.predict_router):
+        app.include_router(router, dependencies=[Depends(check_caller), Depends(check_host)])
     app.include_router(status.router)
     pages.install(app)
     problems.install(app)

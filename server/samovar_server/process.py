@@ -48,7 +48,7 @@ def prepare(settings: Settings) -> FastAPI:
 def _check_database(service: Service) -> None:
     """Tell the operator now, not at the first request. Episodes work either way."""
     try:
-        service.shelf.store()
+        service.classifiers.store()
     except StorageError as error:
         cause = {"cause": str(error.__cause__)} if error.__cause__ else {}
         _log.error("saved classifiers are unavailable: %s", error, extra=cause)

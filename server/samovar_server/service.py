@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from samovar_model import Predictor
-from samovar_server.classifiers.shelf import Shelf
+from samovar_server.classifiers.saved import SavedClassifiers
 from samovar_server.http.admission import Admission
 from samovar_server.observability.health import Health
 from samovar_server.observability.metrics import Metrics
@@ -24,14 +24,14 @@ class Service:
             fit_cache_mb=settings.fit_cache_mb,
             max_pixels=settings.max_pixels,
         )
-        self.shelf = Shelf(settings, self.predictor)
+        self.classifiers = SavedClassifiers(settings, self.predictor)
         self.admission = Admission(settings.max_requests)
         self.metrics = Metrics(self.predictor, self.admission)
         self.predictor.embed_each = self.metrics.stage("embed")(self.predictor.embed_each)  # type: ignore[method-assign]
         self.health = Health(self.predictor)
 
     def close(self) -> None:
-        self.shelf.close()
+        self.classifiers.close()
         self.predictor.close()
 
 

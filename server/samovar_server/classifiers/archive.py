@@ -6,15 +6,14 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import IO
 
 from pydantic import TypeAdapter, ValidationError
 
-from samovar_model.errors import InputError
+from samovar_model import Example, InputError
 from samovar_model.folders import is_clutter, is_image_name
 from samovar_server.errors import BodySizeError, MalformedError
-from samovar_server.http.limits import enforce
+from samovar_server.http.limits import enforce, too_many_items
 from samovar_server.http.schemas import Label
 from samovar_server.settings import Limits
 
@@ -22,13 +21,6 @@ _LABELS = "labels.json"  # maps a folder to its label, where the label is no saf
 _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f/\\:*?"<>|]|^[ .]|[ .]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE
 )
-
-
-@dataclass(frozen=True)
-class Member:
-    path: str
-    label: str
-    image: bytes
 
 
 def write(file: IO[bytes], examples: Iterable[tuple[str, str, bytes]]) -> None:
@@ -57,8 +49,12 @@ def _folder_for(label: str, taken: set[str]) -> str:
     return folder
 
 
-def read(file: IO[bytes], limits: Limits) -> list[Member]:
+def read(file: IO[bytes], limits: Limits) -> list[Example]:
     """The images in class folders, which may all lie in one enclosing folder."""
+    # zipfile builds an object for every entry before we could count them.
+    chunks = iter(lambda: file.read(2**20), b"")
+    if sum(chunk.count(b"PK\x01\x02") for chunk in chunks) > 4 * limits.max_images + 100:
+        raise too_many_items(limits)
     try:
         with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
             return _read(archive, limits)
@@ -70,7 +66,7 @@ def read(file: IO[bytes], limits: Limits) -> list[Member]:
         raise MalformedError("expected a zip file, whole and with no password") from error
 
 
-def _read(archive: zipfile.ZipFile, limits: Limits) -> list[Member]:
+def _read(archive: zipfile.ZipFile, limits: Limits) -> list[Example]:
     entries = {}
     for entry in archive.infolist():
         path = tuple(re.split(r"[/\\]", entry.filename.removeprefix("./")))
@@ -101,7 +97,7 @@ def _read(archive: zipfile.ZipFile, limits: Limits) -> list[Member]:
         folder = unicodedata.normalize("NFC", path[depth])
         label = renamed.get(folder, folder)
         enforce(limits, "max_label_length", len(label), "characters in a folder's label")
-        members.append(Member("/".join(path), label, unpack(entries[path])))
+        members.append(Example(label, unpack(entries[path]), file="/".join(path)))
     return members
 
 

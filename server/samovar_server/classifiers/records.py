@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, Field
 
-from samovar_model.embedding import Embedding
+from samovar_model import Embedding
 
 _NEXT = Field(description="Pass it as `after` for the next page; null on the last.")
 
@@ -40,14 +40,3 @@ class Contents(Summary):
 
 class Written(Summary):
     examples: list[SavedExample] = Field(description="One for each image sent, in order.")
-
-
-class Suggestion(BaseModel):
-    index: int = Field(description="Its place among the queries.")
-    id: str | None = Field(default=None, description="The query's id, if it had one.")
-    label: str = Field(description="The classifier's present guess.")
-    confidence: float
-
-
-class Suggestions(BaseModel):
-    suggestions: list[Suggestion] = Field(description="The most useful to label first.")

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from samovar_model.embedding import Embedding
+from samovar_model import Embedding
 from samovar_server.classifiers.database import Database
 from samovar_server.classifiers.records import (
     Contents,

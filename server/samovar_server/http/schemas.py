@@ -15,7 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from samovar_model import Example, Options, Query
+from samovar_model import Example, Options, Query, Suggestion
 
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -107,3 +107,7 @@ class SuggestRequest(Queries):
 
 class Relabel(Body):
     label: Label
+
+
+class Suggestions(BaseModel):
+    suggestions: list[Suggestion] = Field(description="The most useful to label first.")
