@@ -1,0 +1,22 @@
+"""Read labelled images and queries from folders, zips and tables, as people really keep them.
+
+The command line, the service, training and the client all read through this package. It needs
+only the standard library, because the client installs alone.
+"""
+
+from samovar_datasets.names import as_text, is_clutter
+from samovar_datasets.queries import Queries, find_images
+from samovar_datasets.reader import read
+from samovar_datasets.values import Dataset, DatasetError, Item, Limits
+
+__all__ = [
+    "Dataset",
+    "DatasetError",
+    "Item",
+    "Limits",
+    "Queries",
+    "as_text",
+    "find_images",
+    "is_clutter",
+    "read",
+]

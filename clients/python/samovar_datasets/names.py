@@ -1,0 +1,89 @@
+"""What a file's or a folder's name says about it."""
+
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+_IMAGE_SUFFIX = re.compile(
+    r"(?i)\.(jpe?g|jpe|jfif|mpo|a?png|webp|avif|hei[cf]|hif|gif|bmp|tiff?|p[bgpn]m)\Z"
+)
+# Where archivers, Windows and file servers keep thumbnails, resource forks and deleted files.
+_SYSTEM_NAMES = frozenset(
+    {"__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "#recycle", "lost+found"}
+    | {"Thumbs.db", "desktop.ini"}
+)
+_SPLIT_WORDS = {  # in order of preference
+    "train": {"train", "training", "trainval", "trainset", "support"},
+    "valid": {"val", "valid", "validation", "valset", "dev"},
+    "test": {"test", "testing", "testset", "eval", "evaluation", "holdout", "query", "queries"},
+    "unlabelled": {"unlabelled", "unlabeled", "pred", "predict", "prediction"},
+}
+SPLITS = tuple(_SPLIT_WORDS)
+
+
+def is_clutter(name: str) -> bool:
+    """Whether a file or folder of this name is the system's rather than the user's."""
+    return name.startswith(".") or name in _SYSTEM_NAMES
+
+
+def is_image(name: str) -> bool:
+    return _IMAGE_SUFFIX.search(name) is not None
+
+
+def holds_images(name: str) -> bool:
+    """Whether a folder's name says no more than that there are images in it."""
+    return re.fullmatch(r"(?i)(jpeg|png|all)?[ _-]?(images?|imgs?)|data", name) is not None
+
+
+def is_date(name: str) -> bool:
+    return re.match(r"(19|20)\d\d(\D|$|[01]\d)|\d\d?[-._]\d\d?[-._](19|20)\d\d", name) is not None
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name such as `val`, `seg_train` or `instances_test2017.json` speaks of."""
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    return next((split for split in SPLITS if words & _SPLIT_WORDS[split]), None)
+
+
+def is_only_a_split(name: str) -> bool:
+    """True of `train2017` and `test_set`, but not of `train_station` or `test tube`."""
+    words = set(re.findall(r"[^\W\d_]+", name.lower())) - {"set", "data", "images", "split"}
+    return len(words) == 1 and split_in(name) is not None
+
+
+def stem(name: str) -> str:
+    return name.rpartition(".")[0] or name
+
+
+def suffix(name: str) -> str:
+    return name.removeprefix(stem(name)).lower()
+
+
+def as_text(path: str | os.PathLike[str]) -> str:
+    """A path with any bytes that are not UTF-8 spelt out, so that it can be printed and sent."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def as_label(name: str) -> str:
+    """With accents composed as keyboards, but not macOS, spell them."""
+    return unicodedata.normalize("NFC", as_text(name))
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def passed_over(kinds: Counter[str]) -> list[str]:
+    """The note, if one is due, on files that were found and not read."""
+    kinds = +kinds  # without those that count none
+    each = listed((f"{count:,} {kind}" for kind, count in kinds.most_common()), most=12)
+    each = re.sub(r"(?<![\d,])1 masks", "1 mask", each)
+    return [f"passed over {counted(kinds.total(), 'file')}: {each}"] if kinds else []

@@ -1,0 +1,53 @@
+"""What the reader takes, returns and raises."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright image
+
+
+class DatasetError(ValueError):
+    """A data set cannot be read, or could be read in more than one way."""
+
+    def __init__(self, message: str, code: str, limit: str | None = None, value: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.limit = limit  # with the code `limit_exceeded`, the field of `Limits`
+        self.value = value  # and the amount that was found
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Bounds for a stranger's zip, checked before any image is unpacked."""
+
+    max_images: int | None = None
+    max_bytes: int | None = None  # of the whole zip, unpacked
+    max_label_length: int | None = None
+
+    def enforce(self, name: str, value: int, what: str) -> None:
+        limit = getattr(self, name)
+        if limit is not None and value > limit:
+            message = f"there are {value:,} {what}; the limit is {limit:,}"
+            raise DatasetError(message, "limit_exceeded", name, value)
+
+
+@dataclass(frozen=True)
+class Item:
+    """An image, or a box in one. Its bytes are read only on request."""
+
+    file: str  # for people: the path as they would type it
+    name: str  # the path inside the folder or zip
+    path: Path | None  # None inside a zip
+    read: Callable[[], bytes] = field(repr=False, compare=False)
+    label: str | None = None
+    box: Box | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    items: list[Item]
+    classes: dict[str, list[Item]]  # in order of label; an empty class folder has an empty list
+    split: str | None  # the one that was read: train, valid, test or all
+    splits: tuple[str, ...]  # those that have labels
+    notes: list[str]  # what was chosen or passed over, to be shown to the user

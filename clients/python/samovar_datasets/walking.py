@@ -1,0 +1,92 @@
+"""Walk through a folder's images, leaving out the masks that lie among them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from samovar_datasets import names
+from samovar_datasets.folders import Folder
+from samovar_datasets.values import Item
+
+_LOSSLESS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm")  # no one keeps masks as JPEG
+_MASK_ENDING = re.compile(r"(?i)[ _.-](mask|gt|label|seg|segmentation)\Z")
+_GROUND_TRUTH = re.compile(r"(?i)ground[ _-]?truths?")
+_PERHAPS_MASKS = re.compile(r"(?i)masks?|gt|labels?|annotations?|segmentation(s|class|object)?")
+
+
+def walk(folder: Folder, passed_over: Counter[str]) -> Iterator[Item]:
+    """Yield the images at any depth, lazily and in order of name, and count the other files."""
+    masks = mask_folders(folder) | _mask_files(folder)
+    for name, is_folder in folder.entries.items():
+        if name in masks:
+            passed_over["masks"] += count_images(folder / name) if is_folder else 1
+        elif is_folder:
+            yield from walk(folder / name, passed_over)
+        elif names.is_image(name):
+            yield folder.item(name)
+        else:
+            passed_over[names.as_text(names.suffix(name)) or "with no extension"] += 1
+
+
+def every_image(folder: Folder) -> Iterator[Item]:
+    """As `walk`, with nothing left out."""
+    for name, is_folder in folder.entries.items():
+        if is_folder:
+            yield from every_image(folder / name)
+        elif names.is_image(name):
+            yield folder.item(name)
+
+
+def count_images(folder: Folder) -> int:
+    return sum(1 for _ in every_image(folder))
+
+
+def mask_folders(parent: Folder) -> set[str]:
+    """Only `ground_truth` is told by its name alone: `mask` and `no_mask` are common classes."""
+    folders = [name for name, is_folder in parent.entries.items() if is_folder]
+    beside_images = any(map(names.holds_images, folders))
+    beside_splits = len({names.split_in(name) for name in folders} - {None}) > 1
+
+    def holds_masks(name: str) -> bool:
+        if _PERHAPS_MASKS.fullmatch(name):
+            return beside_images or beside_splits or _mirrors(parent, name)
+        return _GROUND_TRUTH.fullmatch(name) is not None
+
+    return {name for name in folders if holds_masks(name) and (parent / name).has_images()}
+
+
+def _mirrors(parent: Folder, name: str) -> bool:
+    """Whether every image in the folder is named as the mask of an image outside it."""
+    siblings = [folder for folder in parent.folders() if folder.name != name]
+    if any(re.search(r"(?i)mask|label", folder.name) for folder in siblings):
+        return False
+    inside = [_within(parent / name, item) for item in every_image(parent / name)]
+    outside = parent.images + [_within(parent, i) for f in siblings for i in every_image(f)]
+    paths, files = set(map(names.stem, outside)), set(map(_last, outside))
+    stems = set(map(names.stem, files))
+
+    def is_mask(path: str) -> bool:
+        subject = _MASK_ENDING.sub("", names.stem(path))
+        # One file name in two folders, such as 001.png, says nothing.
+        return subject in paths or (_last(subject) in stems and _last(path) not in files)
+
+    return all(names.suffix(path) in _LOSSLESS and is_mask(path) for path in inside)
+
+
+def _mask_files(folder: Folder) -> set[str]:
+    """Such as a_mask.png beside a.jpg."""
+    marked = [name for name in folder.images if _MASK_ENDING.search(names.stem(name))]
+    stems = set(map(names.stem, folder.images)) if marked else set()
+    return {
+        name
+        for name in marked
+        if names.suffix(name) in _LOSSLESS and _MASK_ENDING.sub("", names.stem(name)) in stems
+    }
+
+
+def _within(folder: Folder, item: Item) -> str:
+    return item.name.split("/", len(folder.parts))[-1]
+
+
+def _last(path: str) -> str:
+    return path.rpartition("/")[2]
