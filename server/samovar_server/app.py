@@ -4,12 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI
+from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi_offline import FastAPIOffline
 
 from samovar_server.http import openapi, problems
-from samovar_server.http.guards import check_caller, check_host
+from samovar_server.http.guards import FULL_KEY, KNOWN_HOST, PREDICT_KEY
+from samovar_server.http.pace import KeepPace
+from samovar_server.http.prefix import RestorePrefix
 from samovar_server.observability.logs import RequestLog
 from samovar_server.routes import classifiers, episodes, pages, status
 from samovar_server.service import Service
@@ -18,7 +20,8 @@ from samovar_server.settings import Settings, listed
 _DESCRIPTION = """\
 Classify images from a few labelled examples of each class, with uncertainty.
 
-Routes that take images accept JSON, as shown, or a form of files:
+Routes that take images accept JSON or a form of files. To try your own photos here, choose
+`multipart/form-data` beside **Request body**. From a shell:
 `curl -F support:cat=@a.jpg -F support:dog=@b.jpg -F query=@c.jpg URL/episodes/predict`.
 """
 
@@ -43,13 +46,14 @@ def build(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},  # or the page would call swagger.io
     )
     app.state.service = service
-    app.include_router(episodes.router, dependencies=[Depends(check_caller)])
-    for router in (classifiers.router, classifiers.predict_router):
-        app.include_router(router, dependencies=[Depends(check_caller), Depends(check_host)])
+    app.include_router(episodes.router)
+    app.include_router(classifiers.router, dependencies=[FULL_KEY, KNOWN_HOST])
+    app.include_router(classifiers.predict_router, dependencies=[PREDICT_KEY, KNOWN_HOST])
     app.include_router(status.router)
     pages.install(app)
     problems.install(app)
     openapi.install(app)
+    app.add_middleware(KeepPace, limits=settings)  # the innermost comes first
     app.add_middleware(RequestLog, metrics=service.metrics)
     if origins := listed(settings.cors_origins):
         app.add_middleware(
@@ -57,6 +61,8 @@ def build(settings: Settings) -> FastAPI:
             allow_origins=origins,
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["Retry-After", "X-Request-ID"],
+            expose_headers=["Content-Disposition", "ETag", "Retry-After", "X-Request-ID"],
         )
+    if settings.root_path:
+        app.add_middleware(RestorePrefix, prefix=settings.root_path)
     return app

@@ -1,5 +1,6 @@
 """Gives a whole process over to the service."""
 
+import asyncio
 import logging
 import socket
 import threading
@@ -10,11 +11,35 @@ from threadpoolctl import threadpool_limits
 
 from samovar_server.app import build
 from samovar_server.errors import StorageError
+from samovar_server.http.admission import Admission
 from samovar_server.observability.logs import log_as_json
 from samovar_server.service import Service
 from samovar_server.settings import Settings
 
 _log = logging.getLogger("samovar")
+
+_GRACE_SECONDS = 5
+
+
+class _Server(uvicorn.Server):
+    """Finishes its work before it exits, however long that takes, but waits little for clients."""
+
+    def __init__(self, config: uvicorn.Config, admission: Admission) -> None:
+        super().__init__(config)
+        self._admission = admission
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        hanging_up = asyncio.create_task(self._hang_up_when_idle())
+        await super().shutdown(sockets)
+        hanging_up.cancel()
+
+    async def _hang_up_when_idle(self) -> None:
+        idle_seconds = 0
+        while idle_seconds < _GRACE_SECONDS:
+            await asyncio.sleep(1)
+            idle_seconds = 0 if self._admission.working else idle_seconds + 1
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def serve(settings: Settings) -> None:
@@ -25,6 +50,9 @@ def serve(settings: Settings) -> None:
     family = socket.AF_INET6 if ipv6 else socket.AF_INET
     listener = socket.create_server((settings.host, settings.port), family=family)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # or closing would wait for ever on unread bytes
+        milliseconds = min(2000 * settings.max_stall_seconds, 2**31 - 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
     host = f"[{settings.host}]" if ipv6 else settings.host
     model = app.state.service.predictor.info.model_dump()
     _log.info("serving on http://%s:%d", host, listener.getsockname()[1], extra={"model": model})
@@ -32,7 +60,7 @@ def serve(settings: Settings) -> None:
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", timeout_keep_alive=75
     )
-    uvicorn.Server(config).run(sockets=[listener])
+    _Server(config, app.state.service.admission).run(sockets=[listener])
 
 
 def prepare(settings: Settings) -> FastAPI:

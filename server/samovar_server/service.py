@@ -25,7 +25,7 @@ class Service:
             max_pixels=settings.max_pixels,
         )
         self.classifiers = SavedClassifiers(settings, self.predictor)
-        self.admission = Admission(settings.max_requests)
+        self.admission = Admission(settings)
         self.metrics = Metrics(self.predictor, self.admission)
         self.predictor.embed_each = self.metrics.stage("embed")(self.predictor.embed_each)  # type: ignore[method-assign]
         self.health = Health(self.predictor)

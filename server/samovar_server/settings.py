@@ -24,16 +24,20 @@ class Limits:
     max_classes: int = _setting(2_000, "Classes in a support set.", ge=1)
     max_probabilities: int = _setting(1_000_000, "Queries × classes in a reply.", ge=1)
     max_label_length: int = _setting(256, "Characters in a label.", ge=1)
+    max_description_length: int = _setting(1_000, "Characters in a class's description.", ge=1)
     max_samples: int = _setting(10_000, "The largest n_samples.", ge=1)
+    max_draws: int = _setting(500_000_000, "Queries × classes × n_samples in a request.", ge=1)
     max_json_depth: int = _setting(16, "Levels of nesting in a JSON body.", ge=3)
     max_requests: int = _setting(128, "Requests in progress or waiting; more get a 503.", ge=1)
-    max_stall_seconds: int = _setting(30, "The longest pause in an upload.", ge=1)
+    max_stall_seconds: int = _setting(30, "The longest pause in an upload or a download.", ge=1)
+    max_spooled_bytes: int = _setting(4096 * MIB, "Temporary files for bodies in transit.", ge=1)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)  # a repr would show the key
 class Settings(Limits):
     host: str = _setting("127.0.0.1", "The address to listen on; 0.0.0.0 for every address.")
     port: int = _setting(8000, "The port to listen on.", ge=0, le=65535)
+    root_path: str = _setting("", "The prefix that a proxy in front strips, such as /samovar.")
     model: str = _setting("default", "default, fast, accurate, best, detail, or a bundle's folder.")
     device: str = _setting("auto", "cpu, cuda, cuda:N, or auto, which takes CUDA if it loads.")
     precision: Literal["auto", "float32", "int8"] = _setting("auto", "The backbone's arithmetic.")
@@ -46,10 +50,19 @@ class Settings(Limits):
         None, "A sqlite:/// or postgresql:// URL; by default, a file in your data folder."
     )
     api_key: str | None = _setting(None, "Require this bearer key.")
+    predict_key: str | None = _setting(None, "Also accept this key, which can only classify.")
     allowed_hosts: str = _setting(
         "", "Public host names that may reach saved classifiers without a key, comma-separated."
     )
-    cors_origins: str = _setting("", "Origins whose pages may call the API, comma-separated.")
+    cors_origins: str = _setting("", "Origins whose pages may call the API, comma-separated, or *.")
+
+    def __post_init__(self) -> None:
+        if self.predict_key and self.predict_key == self.api_key:
+            raise ValueError("predict_key must differ from api_key, or it could do everything")
+
+    @property
+    def needs_key(self) -> bool:
+        return bool(self.api_key or self.predict_key)
 
     @property
     def limits(self) -> Limits:
@@ -62,10 +75,14 @@ def read_settings(**given: Any) -> Settings:
 
     variables = {setting.name: f"SAMOVAR_{setting.name.upper()}" for setting in fields(Settings)}
     found = {name: os.environ[key] for name, key in variables.items() if os.environ.get(key)}
+    if "://" in found.get("port", ""):  # Kubernetes sets this for a Service named `samovar`
+        del found["port"]
     try:
         return TypeAdapter(Settings).validate_python(found | given, extra="forbid")
     except ValidationError as error:  # its own text could show the key
         fault = error.errors()[0]
+        if not fault["loc"]:
+            raise ValueError(fault["ctx"]["error"]) from None
         name = str(fault["loc"][0])
         raise ValueError(f"{name if name in given else variables[name]}: {fault['msg']}") from None
 

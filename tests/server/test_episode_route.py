@@ -1,18 +1,24 @@
 import base64
+import io
 import json
+import os
+import shutil
+import subprocess
 
 import pytest
+from PIL import Image
 
 URL = "/episodes/predict"
 
 
 def test_the_reply_is_the_contracts(http, episode):
     reply = http.post(URL, json=episode).json()
-    assert reply.keys() == {"model", "labels", "n_samples", "seed", "warnings", "predictions"}
+    assert " ".join(reply) == "model fingerprint labels n_samples seed warnings predictions"
     assert (reply["labels"], reply["n_samples"], reply["seed"]) == (["blue", "red"], 256, 0)
     [prediction] = reply["predictions"]
     assert " ".join(prediction) == (
-        "id label confidence probabilities std uncertainty candidates novelty unknown nearest"
+        "id label confidence probabilities std uncertainty candidates novelty unknown verdict"
+        " nearest"
     )
     assert (prediction["id"], prediction["label"]) == ("q", "red")
     assert prediction["nearest"].keys() == {"index", "label", "similarity"}
@@ -20,6 +26,7 @@ def test_the_reply_is_the_contracts(http, episode):
 
 def test_options_reach_the_model(http, episode, tiny_predictor):
     options = {"n_samples": 7, "seed": 3, "coverage": 0.999999, "novelty_threshold": 0.0}
+    options["thresholds"] = {"blue": 0.0}
     episode["queries"] = [episode["queries"][0]["image"]]
     expected = tiny_predictor.classify(
         [(e["label"], base64.b64decode(e["image"])) for e in episode["support"]],
@@ -70,22 +77,99 @@ def test_json_as_windows_saves_it_and_curl_sends_it(http, episode, content_type)
     assert reply.json() == http.post(URL, json=episode).json()
 
 
-def test_multipart_answers_as_json_does(http, picture, image):
-    files = [
-        ("support:chat: é", ("a.png", picture("red"))),
-        ("support:猫", ("a.png", picture("blue"))),
-        ("query", ("é.png", picture("red", 9))),
+def halves(left, right):
+    both = Image.new("RGB", (64, 32), left)
+    both.paste(right, (32, 0, 64, 32))
+    both.save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def test_boxes_and_file_names_reach_the_model(http):
+    both = base64.b64encode(halves("red", "blue")).decode()
+    left, right = [0, 0, 0.5, 1], [0.5, 0, 1, 1]
+    support = [
+        {"label": "red", "image": both, "box": left, "file": "left.png"},
+        {"label": "blue", "image": both, "box": right, "file": "right.png"},
     ]
+    queries = [{"image": both, "box": right}, {"image": both, "box": left}]
+    answers = http.post(URL, json={"support": support, "queries": queries}).json()["predictions"]
+    assert [(answer["label"], answer["nearest"]["file"]) for answer in answers] == [
+        ("blue", "right.png"),
+        ("red", "left.png"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "model"),
+    [
+        ({"classes": [{"label": "red", "description": "a warm colour"}]}, "best"),
+        ({"classes": [{"label": "green"}]}, "best"),
+        ({"classes": [{"label": "green"}], "support": None}, "best"),
+        ({"explain": True}, "detail"),
+    ],
+)
+def test_what_the_model_cannot_do_names_one_that_can(http, episode, refusal, change, model):
+    body = {name: value for name, value in (episode | change).items() if value}
+    assert model in refusal(http.post(URL, json=body), 422, "unsupported")["detail"]
+
+
+def test_text_can_be_turned_off(http, episode):
+    text = {"classes": [{"label": "red", "description": "a warm colour"}], "use_names": False}
+    assert http.post(URL, json=episode | text).json() == http.post(URL, json=episode).json()
+
+
+def test_suggestions_need_no_examples(http, image, support):
+    colours = ["red", "red", "red", "blue", "blue", "blue"]
+    pile = [{"image": image(colour, n), "id": colour} for n, colour in enumerate(colours, 10)]
+    for start in ({}, {"support": []}):
+        reply = http.post("/episodes/suggest", json=start | {"queries": pile, "count": 2})
+        picks = reply.json()["suggestions"]
+        assert sorted(pick["id"] for pick in picks) == ["blue", "red"]
+        assert all(pick.keys() == {"index", "id"} for pick in picks)
+    body = {"support": support("red", "blue"), "queries": pile, "count": 3}
+    picks = http.post("/episodes/suggest", json=body).json()["suggestions"]
+    assert [pick["label"] for pick in picks] == [colours[pick["index"]] for pick in picks]
+    assert len(picks) == 3
+
+
+def test_multipart_answers_as_json_does(http, picture, image):
+    both = halves("red", "blue")
+    options = {"n_samples": 9, "use_names": False, "thresholds": {"猫": 0.1}}
+    options["classes"] = [{"label": "猫", "description": "blue"}]
+    parts = [
+        ("support:chat: é", ("à.png", picture("red"))),
+        ("support", ("b.png", both)),
+        ("box", (None, "0.5, 0, 1, 1")),
+        ("labels", (None, "猫")),
+        ("query", ("é.png", both)),
+        ("box", (None, "[0,0,0.5,1]")),
+        *((name, (None, json.dumps(value))) for name, value in options.items()),
+    ]
+    both = base64.b64encode(both).decode()
     twin = {
         "support": [
-            {"label": "chat: é", "image": image("red")},
-            {"label": "猫", "image": image("blue")},
+            {"label": "chat: é", "image": image("red"), "file": "à.png"},
+            {"label": "猫", "image": both, "file": "b.png", "box": [0.5, 0, 1, 1]},
         ],
-        "queries": [{"id": "é.png", "image": image("red", 9)}],
-        "n_samples": 9,
+        "queries": [{"id": "é.png", "image": both, "box": [0, 0, 0.5, 1]}],
     }
-    reply = http.post(URL, files=files, data={"n_samples": "9"})
-    assert reply.raise_for_status().json() == http.post(URL, json=twin).json()
+    reply = http.post(URL, files=parts)
+    assert reply.raise_for_status().json() == http.post(URL, json=twin | options).json()
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
+@pytest.mark.parametrize("escapes", [[], ["--form-escape"]])
+def test_names_arrive_as_they_were_typed_to_curl(server_url, picture, tmp_path, escapes):
+    labels = ['a"b', '6" nail; bent', "100%", "a%20b", "two\nlines", "voilà"]
+    (tmp_path / 'q"1.png').write_bytes(picture("red"))
+    (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(picture("red"))  # as Windows names it
+    labels = [label for label in labels if not escapes or "\n" not in label]
+    parts = [f'support:{label}=@q"1.png' for label in labels]
+    parts += ['query=@q"1.png', os.fsdecode(b"query=@caf\xe9.png")]
+    command = ["curl", "-s", *escapes, *(f"-F{part}" for part in parts), server_url + URL]
+    reply = json.loads(subprocess.check_output(command, cwd=tmp_path))
+    assert reply["labels"] == sorted(labels)
+    assert [answer["id"] for answer in reply["predictions"]] == ['q"1.png', "caf\ufffd.png"]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +180,11 @@ def test_multipart_answers_as_json_does(http, picture, image):
         ({"support": [{"label": " ", "image": ""}]}, "invalid_field", "/support/0/label", "blank"),
         ({"support": [{"lable": "a"}]}, "unknown_field", "/support/0/lable", "label, image"),
         ({"support": {"cat": []}}, "invalid_field", "/support", "array"),
+        ({"classes": [{"label": "a", "text": ""}]}, "unknown_field", "/classes/0/text", "descr"),
+        ({"classes": [{"label": 1}, {"label": "1"}]}, "invalid_field", "/classes", "repeated"),
+        ({"queries": [{"image": "", "box": [0, 0, 1]}]}, "invalid_field", "/queries/0/box", "four"),
+        ({"queries": [{"image": "", "box": [9] * 4}]}, "invalid_field", "/queries/0/box", "shares"),
+        ({"thresholds": {"red": 2}}, "invalid_field", "/thresholds/red", "1"),
         ({"n_sample": 3}, "unknown_field", "/n_sample", "n_samples"),
         ({"n_samples": 0}, "invalid_field", "/n_samples", "1"),
         ({"queries": ["https://example.org/a"]}, "invalid_field", "/queries/0/image", "URLs"),
@@ -129,9 +218,17 @@ def test_bodies_that_are_no_episode(http, picture, refusal):
 
 def test_forms_that_are_no_episode(http, picture, refusal):
     good = [("support:a", ("a.png", picture("red"))), ("query", ("b.png", picture("red")))]
-    for part in [("query", (None, "b.png")), ("support", good[0][1]), ("file", good[0][1])]:
-        problem = refusal(http.post(URL, files=[*good, part]), 422, "invalid_field")
-        assert "-F query=@" in problem["detail"]
+    box = ("box", (None, "0,0,1,1"))
+    for parts in [
+        [*good, ("query", (None, "b.png"))],
+        [*good, ("support", good[0][1])],
+        [*good, ("file", good[0][1])],
+        [*good, box, box],
+        [box, *good],
+    ]:
+        assert "-F query=@" in refusal(http.post(URL, files=parts), 422, "invalid_field")["detail"]
+    reply = http.post(URL, files=good, data={"thresholds": "{a: 1}"})
+    assert refusal(reply, 400, "malformed_body")["pointer"] == "/thresholds"
     whole = http.build_request("POST", URL, files=[*good, good[1]])
     for body, content_type in [
         (whole.read()[:-60], whole.headers["content-type"]),

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from samovar_server.settings import read_settings
+
 
 def test_a_key_guards_all_but_health_and_the_pages(connect, episode, refusal):
     with connect(api_key="sésame") as http:
@@ -17,6 +19,28 @@ def test_a_key_guards_all_but_health_and_the_pages(connect, episode, refusal):
             assert http.get(route).status_code == 200
         headers = {"Authorization": "Bearer sésame".encode(), "Host": "samovar.example.com"}
         assert http.get("/classifiers", headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize("api_key", ["full", None])
+def test_the_predict_key_can_only_classify(connect, refusal, api_key):
+    may = {"POST /episodes/predict", "POST /classifiers/{name}/predict", "GET /info", "GET /health"}
+    with connect(api_key=api_key, predict_key="page") as http:
+        paths = http.get("/openapi.json").json()["paths"]
+        routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+        assert may < routes
+        for route in routes - {"GET /health"}:
+            request = re.sub(r"\{\w+\}", "1", route).split()
+            refusal(http.request(*request), 401, "unauthorized")
+            reply = http.request(*request, headers={"Authorization": "Bearer page"})
+            if route in may:
+                assert reply.status_code in (200, 415), route
+            else:
+                refusal(reply, 403, "forbidden_key")
+
+
+def test_the_two_keys_must_differ():
+    with pytest.raises(ValueError, match="must differ"):
+        read_settings(api_key="key", predict_key="key")
 
 
 @pytest.mark.parametrize(
@@ -73,6 +97,15 @@ def test_listed_hosts_and_origins_get_in(connect):
             assert reply.status_code == 200
             assert reply.headers["access-control-allow-origin"] == "https://c.example"
         assert http.get("/classifiers", headers={"Origin": "https://d.example"}).status_code == 403
+
+
+def test_a_star_lets_every_origin_in(connect, episode):
+    with connect(cors_origins="*") as http:
+        for origin in ("https://c.example", "null"):
+            headers = {"Origin": origin, "Sec-Fetch-Site": "cross-site"}
+            reply = http.post("/episodes/predict", json=episode, headers=headers)
+            assert (reply.status_code, reply.headers["access-control-allow-origin"]) == (200, "*")
+            assert "ETag" in reply.headers["access-control-expose-headers"]
 
 
 def test_the_docs_page_loads_only_from_the_service(http):

@@ -1,14 +1,14 @@
 import asyncio
 import json
-import socket
 from dataclasses import asdict
 
-import httpx
 import pytest
 
+from samovar_model import Options
 from samovar_model.images import MAX_PIXELS
 from samovar_server import Settings
 from samovar_server.http.admission import Budget
+from samovar_server.http.limits import check_json
 from samovar_server.settings import Limits
 
 URL = "/episodes/predict"
@@ -20,7 +20,9 @@ LIMITS = Limits(
     max_classes=3,
     max_probabilities=9,
     max_label_length=5,
-    max_samples=256,
+    max_description_length=7,
+    max_samples=300,
+    max_draws=9 * 256,
     max_json_depth=3,
     max_stall_seconds=1,
 )
@@ -65,7 +67,13 @@ def test_each_limit_is_named(http, episode, support, image, check):
           "queries": [image("red")] * 4}, "max_probabilities", None),
         ({"support": support("yellow")}, "max_label_length", "label_too_long"),
         ({"queries": ["A" * 1001]}, "max_string_bytes", "string_too_long"),
-        ({"n_samples": 257}, "max_samples", None),
+        ({"classes": [{"label": "yellow"}]}, "max_label_length", "label_too_long"),
+        ({"classes": [{"label": "tan"}, {"label": "gray"}]}, "max_classes", None),
+        ({"classes": [{"label": "red", "description": "very red"}]}, "max_description_length",
+         "description_too_long"),
+        ({"explain": True}, "max_probabilities", None),
+        ({"n_samples": 301}, "max_samples", None),
+        ({"n_samples": 300, "queries": [image("red")] * 4}, "max_draws", None),
         ({"queries": [[[]]]}, "max_json_depth", "json_too_deep"),
     ]:  # fmt: skip
         check(http.post(URL, json=episode | change), name, code or name.replace("max", "too_many"))
@@ -90,37 +98,24 @@ def test_a_form_is_held_to_the_same_limits(http, picture, check):
     for count in (9, 200):
         files = [("support:a", b"")] * (count - 1) + [("query", picture("red"))]
         check(http.post(URL, files=files), "max_images", "too_many_images")
+    reply = http.post(URL, files=files[-1:], data={"classes": "[[[[]]]]"})
+    check(reply, "max_json_depth", "json_too_deep")
+
+
+def test_the_default_limits_allow_the_most_of_everything_at_once():
+    limits = Limits()
+    assert limits.max_probabilities * Options().n_samples <= limits.max_draws
+    example = {"label": "a", "image": "", "file": "a.png", "box": [0, 0, 1, 1]}
+    classes = [{"label": n, "description": "a"} for n in range(limits.max_classes)]
+    thresholds = dict.fromkeys(range(limits.max_classes), 0.5)
+    body = {"support": [example] * limits.max_images, "classes": classes, "thresholds": thresholds}
+    check_json(json.dumps(body).encode(), limits)
 
 
 def test_body_size_with_and_without_a_length(http, check):
     body = b"{" + b" " * LIMITS.max_body_bytes
     for content in (body, iter([body[:1000], body[1000:]])):
         check(http.post(URL, content=content), "max_body_bytes", "body_too_large", 413)
-
-
-def test_a_stalled_upload_gives_up_its_place(http):
-    with socket.create_connection((http.base_url.host, http.base_url.port), 30) as connection:
-        connection.sendall(
-            f"POST {URL} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n{{".encode()
-        )
-        assert connection.recv(1000).startswith(b"HTTP/1.1 408")
-
-
-def test_large_bodies_take_turns_and_small_ones_pass(serve, episode, wait_until):
-    large = json.dumps(episode).encode().ljust(30_000_000)
-    head = f"POST {URL} HTTP/1.1\r\nHost: a\r\nContent-Length: {len(large)}\r\n\r\n".encode()
-    with serve(max_body_bytes=len(large)) as url:
-        address = httpx.URL(url).host, httpx.URL(url).port
-        with socket.create_connection(address) as one, socket.create_connection(address) as two:
-            one.sendall(head + large[:-1])
-            two.settimeout(1)
-            with pytest.raises(TimeoutError):  # nobody is reading it
-                two.sendall(head + large)
-            small = json.dumps(episode).ljust(1_000_000)
-            assert httpx.post(url + URL, content=small).status_code == 200
-            one.sendall(large[-1:])
-            assert one.recv(1000).startswith(b"HTTP/1.1 200")
-        wait_until(lambda: "requests_admitted 0.0" in httpx.get(f"{url}/metrics").text)
 
 
 def test_the_largest_request_is_not_starved_by_later_ones():

@@ -1,44 +1,62 @@
 """Reads multipart/form-data into the shape that a JSON body has."""
 
 from collections.abc import Iterator
-from io import BytesIO
-from typing import Any
+from typing import IO, Any
 
 from multipart import MultipartError, MultipartParser, ParserLimitReached
+from pydantic_core import from_json
 
-from samovar_model.errors import InputError
+from samovar_model import InputError
 from samovar_server.errors import MalformedError
-from samovar_server.http.limits import too_many_items
+from samovar_server.http.limits import check_json, too_many_items
+from samovar_server.http.schemas import Body
 from samovar_server.settings import Limits
 
 
-def read_form(body: bytes, boundary: str, limits: Limits) -> dict[str, Any]:
-    """Files come as `support:LABEL` and `query`; other fields are the request's options."""
-    form: dict[str, Any] = {}
+def read_form(schema: type[Body], body: IO[bytes], boundary: str, limits: Limits) -> dict[str, Any]:
+    """Files come as `support:LABEL` and `query`, each with any `box` after it."""
+    images: dict[str, list[dict[str, Any]]] = {"support": [], "queries": []}
+    last_image: dict[str, Any] | None = None
+    labels, fields = [], {}
     for name, file, content in _parts(body, boundary, limits):
         kind, _, label = name.partition(":")
-        if file is not None and kind == "support" and label:
-            form.setdefault("support", []).append({"label": label, "image": content})
+        if file is None and not content and name in ("support", "query", "labels", "box"):
+            continue  # an input that was left empty
+        if file is not None and kind == "support":
+            last_image = {"label": label, "image": content, "file": file or None}
+            images["support"].append(last_image)
         elif file is not None and name == "query":
-            form.setdefault("queries", []).append({"id": file, "image": content})
+            last_image = {"image": content, "id": file}
+            images["queries"].append(last_image)
         elif file is not None or kind in ("support", "query", "queries"):
-            raise InputError(
-                f"the form field {name[:40]!r} was not understood; send images as files,"
-                " like -F support:LABEL=@a.jpg and -F query=@b.jpg",
-                code="invalid_field",
-            )
+            raise _misused(f"the form field {name[:40]!r} was not understood")
+        elif name == "box" and last_image and "box" not in last_image:
+            last_image["box"] = content.strip(b"[] ").split(b",", 4)
+        elif name == "labels":
+            labels.append(content)
         else:
-            form[name] = content
-    return form
+            fields[name] = content
+    unlabelled = [example for example in images["support"] if not example["label"]]
+    if len(labels) != len(unlabelled):
+        raise _misused(f"{len(unlabelled)} files named `support` have {len(labels)} `labels`")
+    for example, text in zip(unlabelled, labels, strict=True):
+        example["label"] = text
+    if "box" in fields and "box" not in schema.model_fields:
+        raise _misused("each `box` must follow its own file")
+    sent = {part: items for part, items in images.items() if items}
+    return sent | {name: _value(schema, name, text, limits) for name, text in fields.items()}
 
 
-def _parts(body: bytes, boundary: str, limits: Limits) -> Iterator[tuple[str, str | None, bytes]]:
+def _parts(
+    body: IO[bytes], boundary: str, limits: Limits
+) -> Iterator[tuple[str, str | None, bytes]]:
     """Each part's name, file name and content."""
     parser = MultipartParser(
-        BytesIO(body),
+        body,
         boundary,
         charset="latin-1",  # keeps the bytes, as a file's name need not be UTF-8
-        part_limit=limits.max_images + 100,
+        headersize_limit=2**16,
+        part_limit=3 * limits.max_images + 100,
         spool_limit=limits.max_body_bytes,
         memory_limit=limits.max_body_bytes,
     )
@@ -51,3 +69,19 @@ def _parts(body: bytes, boundary: str, limits: Limits) -> Iterator[tuple[str, st
         raise too_many_items(limits) from error
     except (MultipartError, UnicodeDecodeError) as error:
         raise MalformedError("expected whole multipart/form-data, with names in UTF-8") from error
+
+
+def _value(schema: type[Body], name: str, text: bytes, limits: Limits) -> Any:
+    """A list or a mapping comes as JSON. Pydantic reads numbers and the like from their text."""
+    if name == "label" or name not in schema.model_fields or not text.startswith((b"[", b"{")):
+        return text
+    check_json(text, limits)
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise MalformedError(f"expected JSON: {error}", pointer=f"/{name}") from None
+
+
+def _misused(fault: str) -> InputError:
+    example = "-F support:LABEL=@a.jpg -F box=0,0,0.5,1 -F query=@b.jpg"
+    return InputError(f"{fault}; send images as files, like {example}", code="invalid_field")

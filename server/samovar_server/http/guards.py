@@ -1,4 +1,4 @@
-"""Who may call: holders of the key, if there is one, and no web page from elsewhere."""
+"""Who may call: holders of a key, if there is one, and no web page from elsewhere."""
 
 import hmac
 import re
@@ -11,40 +11,55 @@ from samovar_server.errors import ForbiddenError, UnauthorizedError
 from samovar_server.service import CurrentService
 from samovar_server.settings import listed
 
-_bearer = HTTPBearer(auto_error=False, description="Needed if the service has an `--api-key`.")
+_bearer = HTTPBearer(auto_error=False, description="The `--api-key` or `--predict-key`, if any.")
 
 # Hosts that nobody can register in public DNS: addresses, bare names such as `localhost` or a
 # Compose service, and the reserved suffixes that Docker, Kubernetes and home networks use.
 _PRIVATE_HOST = re.compile(r"[\d.]+|\[.+\]|[^.]+|.+\.(localhost|local|internal|svc|home\.arpa)")
 
 
-async def check_caller(
+async def _check_caller(
     request: Request,
     service: CurrentService,
     bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
-) -> None:
+) -> bool:
+    """Refuse a caller who may not even classify, and say whether this one may do everything."""
     settings = service.settings
     if _from_another_origin(request) and (
-        request.headers.get("origin") not in listed(settings.cors_origins)
+        {"*", request.headers.get("origin")}.isdisjoint(listed(settings.cors_origins))
     ):
         raise ForbiddenError(
             "pages on other origins may not call this service, unless listed in --cors-origins",
             code="forbidden_origin",
         )
-    if settings.api_key and not (
-        bearer
-        and hmac.compare_digest(bearer.credentials.encode("latin-1"), settings.api_key.encode())
-    ):
-        raise UnauthorizedError("send the service's key as `Authorization: Bearer KEY`")
+    sent = bearer.credentials.encode("latin-1") if bearer else b""
+    if not settings.needs_key or _matches(sent, settings.api_key):
+        return True
+    if _matches(sent, settings.predict_key):
+        return False
+    raise UnauthorizedError("send the service's key as `Authorization: Bearer KEY`")
 
 
-async def check_host(request: Request, service: CurrentService) -> None:
+PREDICT_KEY = Depends(_check_caller)
+FullAccess = Annotated[bool, PREDICT_KEY]
+
+
+async def _check_full_access(full_access: FullAccess) -> None:
+    if not full_access:
+        message = "this key can only classify; the service's --api-key can do the rest"
+        raise ForbiddenError(message, code="forbidden_key")
+
+
+FULL_KEY = Depends(_check_full_access)
+
+
+async def _check_host(request: Request, service: CurrentService) -> None:
     """Stop DNS rebinding, where a page points its own name at us and so becomes our origin.
 
     Such a page knows no key. It also comes over plain HTTP, where browsers send no
     `Sec-Fetch-Site` and let no script forge it; with that header, a TLS proxy vouches for the name.
     """
-    if service.settings.api_key or "sec-fetch-site" in request.headers:
+    if service.settings.needs_key or "sec-fetch-site" in request.headers:
         return
     host = re.sub(r":\d*$", "", request.headers.get("host", "localhost").lower())
     if not _PRIVATE_HOST.fullmatch(host) and host not in listed(service.settings.allowed_hosts):
@@ -53,6 +68,13 @@ async def check_host(request: Request, service: CurrentService) -> None:
             " --allowed-hosts, or with an --api-key",
             code="forbidden_host",
         )
+
+
+KNOWN_HOST = Depends(_check_host)
+
+
+def _matches(sent: bytes, key: str | None) -> bool:
+    return bool(key and hmac.compare_digest(sent, key.encode()))
 
 
 def _from_another_origin(request: Request) -> bool:

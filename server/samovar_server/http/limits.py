@@ -1,19 +1,26 @@
 """Holding a request to the service's limits."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from pydantic_core import to_json
 
-from samovar_model.errors import LimitError
+from samovar_model import LimitError, Options
 from samovar_server.errors import BodySizeError
-from samovar_server.http.schemas import Body, PredictRequest, Queries, Relabel, Support
+from samovar_server.http.schemas import Body, OptionalSupport, PredictRequest, Queries, Relabel
 from samovar_server.settings import Limits
 
 _CODES = {
     "max_string_bytes": "string_too_long",
     "max_label_length": "label_too_long",
+    "max_description_length": "description_too_long",
     "max_json_depth": "json_too_deep",
 }
+_PUNCTUATION = re.compile(rb'["\[\]{},]')
+_REST_OF_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_MARKS_PER_ITEM = 24  # an example with a file and a box takes 18
+_CELLS_PER_MAP = 1024
 
 
 def enforce(limits: Limits, name: str, value: int, what: str, pointer: str | None = None) -> None:
@@ -37,33 +44,79 @@ def too_many_items(limits: Limits) -> LimitError:
     )
 
 
-def check_request(body: Body, limits: Limits) -> None:
-    support = body.support if isinstance(body, Support) else []
-    queries = body.queries if isinstance(body, Queries) else []
-    enforce(limits, "max_images", len(support) + len(queries), "images")
-    enforce(limits, "max_classes", len({e.label for e in support}), "classes", "/support")
-    labels = {f"/support/{index}/label": example.label for index, example in enumerate(support)}
-    if isinstance(body, Relabel):
-        labels["/label"] = body.label
+def check_json(text: bytes, limits: Limits) -> None:
+    """Bound what parsing would multiply: `[0,0,…]` grows sixteenfold, and a string fivefold."""
+    depth = position = 0
+    for _ in range(_MARKS_PER_ITEM * (limits.max_images + limits.max_classes) + 1000):
+        if not (mark := _PUNCTUATION.search(text, position)):
+            return
+        position = mark.end()
+        if mark[0] == b'"':
+            end = text.find(b'"', position)  # skips base64 far faster than a pattern can
+            if end < 0 or text[end - 1 : end] == b"\\":
+                position = _REST_OF_STRING.match(text, position).end()  # type: ignore[union-attr]
+            else:
+                position = end + 1
+            length = position - mark.end() - 1
+            enforce(limits, "max_string_bytes", length, "bytes in one JSON string")
+        elif mark[0] in b"[{":
+            depth += 1
+            enforce(limits, "max_json_depth", depth, "levels of nesting")
+        elif mark[0] in b"]}":
+            depth -= 1
+    raise too_many_items(limits)
+
+
+def check_request(body: Body, limits: Limits, at: str = "") -> None:
+    """`at` points to a body that lies within another."""
+    enforce(limits, "max_images", _count_images(body), "images")
+    enforce(limits, "max_classes", len(_labels(body)), "classes", f"{at}/support")
+    labels = {f"{at}/label": body.label} if isinstance(body, Relabel) else {}
+    if isinstance(body, OptionalSupport):
+        labels |= {f"{at}/support/{n}/label": e.label for n, e in enumerate(body.support)}
+        for n, sent in enumerate(body.classes):
+            labels[f"{at}/classes/{n}/label"] = sent.label
+            length, pointer = len(sent.description or ""), f"{at}/classes/{n}/description"
+            enforce(limits, "max_description_length", length, "characters", pointer)
     for pointer, label in labels.items():
         enforce(limits, "max_label_length", len(label), "characters in a label", pointer)
-    if isinstance(body, PredictRequest):
-        enforce(limits, "max_samples", body.n_samples, "samples", "/n_samples")
+    if isinstance(body, Options):
+        enforce(limits, "max_samples", body.n_samples, "samples", f"{at}/n_samples")
 
 
-def share_of_work(body: Body, examples: int, labels: Collection[str], limits: Limits) -> float:
-    """Refuse a reply that would be too large; otherwise give the request's share of the largest."""
-    support = body.support if isinstance(body, Support) else []
+def share_of_work(
+    body: Body, examples: int, labels: Collection[str], options: Mapping[str, Any], limits: Limits
+) -> float:
+    """Refuse too much work or too large a reply; otherwise give its share of the largest."""
     queries = len(body.queries) if isinstance(body, Queries) else 0
-    labels = {*labels, *(example.label for example in support)}
-    probabilities = queries * len(labels)
-    what = "probabilities (queries × classes) in one reply"
-    enforce(limits, "max_probabilities", probabilities, what, "/queries")
+    labels = {*labels, *_labels(body)}
+    numbers, what = queries * len(labels), "probabilities (queries × classes) in one reply"
+    if isinstance(body, PredictRequest):
+        asked = Options(**{**options, **body.options})
+        draws = numbers * asked.n_samples
+        if asked.explain:
+            numbers += queries * _CELLS_PER_MAP
+            what = f"numbers (queries × (classes + {_CELLS_PER_MAP:,} for evidence)) in one reply"
+    else:
+        draws = 0
+    enforce(limits, "max_probabilities", numbers, what, "/queries")
+    enforce(limits, "max_draws", draws, "draws (queries × classes × n_samples)", "/n_samples")
     text = 3 * queries * len(to_json(list(labels)))  # in probabilities, std and candidates
     if text > limits.max_body_bytes:
         raise BodySizeError("with labels this long, the reply to so many queries", limits)
     return max(
-        (examples + len(support) + queries) / limits.max_images,
-        probabilities / limits.max_probabilities,
+        (examples + _count_images(body)) / limits.max_images,
+        numbers / limits.max_probabilities,
         text / limits.max_body_bytes,
     )
+
+
+def _count_images(body: Body) -> int:
+    examples = len(body.support) if isinstance(body, OptionalSupport) else 0
+    return examples + (len(body.queries) if isinstance(body, Queries) else 0)
+
+
+def _labels(body: Body) -> set[str]:
+    if not isinstance(body, OptionalSupport):
+        return set()
+    return {example.label for example in body.support} | body.descriptions.keys()

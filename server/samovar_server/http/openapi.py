@@ -27,10 +27,28 @@ def _refer_to(model: type[BaseModel]) -> dict[str, str]:
     return {"$ref": _REFERENCE.format(model=model.__name__)}
 
 
+def _form_fields(schema: type[BaseModel]) -> dict[str, Any]:
+    """The page cannot name a field after a label, so it sends `support` and `labels` apart."""
+    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
+    labels = {"type": "array", "items": {"type": "string", "example": "cat"}, "default": []}
+    fields: dict[str, Any] = {}
+    if "support" in schema.model_fields:
+        fields["support"] = files | {"description": "Image files of the examples."}
+        fields["labels"] = labels | {"description": "One for each example, in the same order."}
+    if "queries" in schema.model_fields:
+        fields["query"] = files | {"description": "Image files to classify."}
+    return fields
+
+
 def takes(schema: type[BaseModel]) -> dict[str, Any]:
     """The `openapi_extra` of a route that reads this body."""
     example = {name: value for name, value in _EXAMPLE.items() if name in schema.model_fields}
     content = {"application/json": {"schema": _refer_to(schema), "example": example}}
+    if files := _form_fields(schema):
+        content["multipart/form-data"] = {
+            "schema": {"type": "object", "properties": files},
+            "encoding": {name: {"explode": True} for name in files},
+        }
     return {"requestBody": {"required": True, "content": content}}
 
 
@@ -42,6 +60,11 @@ def install(app: FastAPI) -> None:
         models = [(model, "validation") for model in _referenced]
         _, schemas = models_json_schema(models, ref_template=_REFERENCE)  # type: ignore[arg-type]
         document["components"]["schemas"] |= schemas["$defs"]
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                for parameter in operation.get("parameters", []):
+                    if examples := parameter["schema"].get("examples"):
+                        parameter["example"] = examples[0]  # only this one fills the page's input
         return document
 
     app.openapi = describe  # type: ignore[method-assign]

@@ -1,62 +1,43 @@
-"""From the bytes of a JSON or multipart body to a validated request, or to a short refusal."""
+"""From a JSON or multipart body to a validated request, or to a short refusal."""
 
 import codecs
 import re
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from multipart import parse_options_header
 from pydantic import ValidationError
 
-from samovar_model.errors import InputError
+from samovar_model import InputError
 from samovar_server.errors import MalformedError, MediaTypeError
 from samovar_server.http.forms import read_form
-from samovar_server.http.limits import enforce, too_many_items
-from samovar_server.http.schemas import Body, ExampleBody, QueryBody
+from samovar_server.http.limits import check_json
+from samovar_server.http.schemas import Body, ClassBody, ExampleBody, QueryBody
 from samovar_server.settings import Limits
 
 B = TypeVar("B", bound=Body)
 
-_PUNCTUATION = re.compile(rb'["\[\]{},]')
-_REST_OF_STRING = re.compile(rb'(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _EXPECTED = "expected a JSON object in UTF-8, or multipart/form-data; /docs shows both"
+_ITEMS: dict[object, type[Body]] = {
+    "support": ExampleBody,
+    "classes": ClassBody,
+    "queries": QueryBody,
+}
 
 
-def parse(schema: type[B], body: bytes, content_type: str, limits: Limits) -> B:
+def parse(schema: type[B], body: IO[bytes], content_type: str, limits: Limits) -> B:
     """Anything but multipart is read as JSON, since `curl -d` calls its JSON a form."""
     media_type, parameters = parse_options_header(content_type)
     try:
         if media_type == "multipart/form-data":
-            return schema.model_validate(read_form(body, parameters.get("boundary", ""), limits))
-        body = body.removeprefix(codecs.BOM_UTF8)
-        if not re.match(rb'\s*[{\["]', body):
+            form = read_form(schema, body, parameters.get("boundary", ""), limits)
+            return schema.model_validate(form)
+        text = body.read().removeprefix(codecs.BOM_UTF8)
+        if not re.match(rb'\s*[{\["]', text):
             raise MediaTypeError(_EXPECTED)
-        _measure_json(body, limits)
-        return schema.model_validate_json(body)
+        check_json(text, limits)
+        return schema.model_validate_json(text)
     except ValidationError as error:
         raise _explain(error, schema) from None
-
-
-def _measure_json(text: bytes, limits: Limits) -> None:
-    """Bound what parsing would multiply: `[0,0,…]` grows sixteenfold, and a string fivefold."""
-    depth = position = 0
-    for _ in range(16 * limits.max_images + 1000):  # an example takes 8 marks
-        if not (mark := _PUNCTUATION.search(text, position)):
-            return
-        position = mark.end()
-        if mark[0] == b'"':
-            end = text.find(b'"', position)  # skips base64 far faster than a pattern can
-            if end < 0 or text[end - 1 : end] == b"\\":
-                position = _REST_OF_STRING.match(text, position).end()  # type: ignore[union-attr]
-            else:
-                position = end + 1
-            length = position - mark.end() - 1
-            enforce(limits, "max_string_bytes", length, "bytes in one JSON string")
-        elif mark[0] in b"[{":
-            depth += 1
-            enforce(limits, "max_json_depth", depth, "levels of nesting")
-        elif mark[0] in b"]}":
-            depth -= 1
-    raise too_many_items(limits)
 
 
 def _explain(error: ValidationError, schema: type[Body]) -> InputError:
@@ -69,8 +50,12 @@ def _explain(error: ValidationError, schema: type[Body]) -> InputError:
         case "json_invalid":
             return MalformedError(f"{fault['msg']}; {_EXPECTED}")
         case "extra_forbidden":
-            owner = schema if len(path) == 1 else ExampleBody if path[0] == "support" else QueryBody
-            code, message = "unknown_field", f"no such field; expected {_fields(owner)}"
+            owner = schema if len(path) == 1 else _ITEMS.get(path[-3] if len(path) > 2 else None)
+            expected = f"expected {_fields(owner)}" if owner else "see /docs"
+            code, message = "unknown_field", f"no such field; {expected}"
+        case "missing" if path[-2:-1] == ["box"]:
+            pointer = pointer.rpartition("/")[0]
+            code, message = "invalid_field", "expected four numbers: left, top, right and bottom"
         case "missing":
             code, message = "missing_field", "this field is required"
         case "model_type" if not path:

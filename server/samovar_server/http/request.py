@@ -1,125 +1,166 @@
 """An admitted request: its body, its share of memory, its cancellation and its reply."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
-from contextlib import AsyncExitStack
-from io import BytesIO
+from contextlib import AsyncExitStack, contextmanager
+from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, Any
 
-from anyio import from_thread, to_thread
+from anyio import CancelScope, from_thread, to_thread
 from fastapi import Depends, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 from pydantic_core import to_json
-from starlette.requests import ClientDisconnect
+from starlette.background import BackgroundTask
 
 from samovar_model.errors import CancelledError
-from samovar_server.errors import BodySizeError, StalledError
-from samovar_server.http.admission import Budget
+from samovar_server.errors import BodySizeError, StorageError
+from samovar_server.http.admission import Budget, Slot
 from samovar_server.http.limits import check_request, share_of_work
 from samovar_server.http.parsing import parse
 from samovar_server.http.schemas import Body
 from samovar_server.service import CurrentService, Service
 
-_UNRATIONED_BYTES = 2**19  # so that a small body of unknown length need not count as the largest
+_IN_MEMORY_BYTES = 2**19  # a larger body is in a temporary file while it is in transit
 
 
 class AdmittedRequest:
-    """Routes run in threads, so what they call here blocks."""
+    """Routes run in threads, so the methods that they call here block."""
 
-    def __init__(self, request: Request, service: Service, held: AsyncExitStack) -> None:
+    def __init__(
+        self, request: Request, service: Service, slot: Slot, held: AsyncExitStack
+    ) -> None:
         self.cancelled = threading.Event()
         self._request = request
         self._limits = service.settings
         self._admission = service.admission
         self._stage = service.metrics.stage
-        self._held = held
-        held.callback(self.cancelled.set)  # Ray tells of a lost client by cancelling the whole task
+        self._slot = slot
+        self._held = held  # released when the route returns, before the reply is sent
+        self._waiting = CancelScope()
+        held.callback(self._cancel)  # Ray tells of a lost client by cancelling the whole task
+        if request.method in ("GET", "DELETE"):
+            self._watch_client()
 
     def reserve(
-        self, body: Body | None = None, *, examples: int = 0, labels: Collection[str] = ()
+        self,
+        body: Body | None = None,
+        *,
+        examples: int = 0,
+        labels: Collection[str] = (),
+        options: Mapping[str, Any] | None = None,
     ) -> None:
-        """Wait for memory for the body's work, and for that of any other examples and labels."""
-        share = share_of_work(body or Body(), examples, labels, self._limits)
+        """Wait for memory for the body's work, with any saved examples, labels and options."""
+        share = share_of_work(body or Body(), examples, labels, options or {}, self._limits)
         from_thread.run(self._hold, self._admission.work, share)
-
-    def reply(self, answer: BaseModel, headers: Mapping[str, str] | None = None) -> Response:
-        with self._stage("serialize"):
-            return Response(to_json(answer, exclude_none=True), 200, headers, "application/json")
-
-    def download(
-        self, file: IO[bytes], media_type: str, headers: Mapping[str, str] | None = None
-    ) -> Response:
-        """Send a file, and close it."""
-        return StreamingResponse(_drain(file), 200, headers, media_type)
 
     def check_client(self) -> None:
         if self.cancelled.is_set():
             raise CancelledError("the client has gone")
 
-    async def read(self, schema: type[Body]) -> Body:
-        body = (await self.receive()).getvalue()  # shares the buffer; a bytearray would be copied
-        content_type = self._request.headers.get("content-type", "")
-        with self._stage("parse"):
-            parsed = await to_thread.run_sync(parse, schema, body, content_type, self._limits)
-        check_request(parsed, self._limits)
-        return parsed
+    def reply(self, answer: BaseModel, headers: Mapping[str, str] | None = None) -> Response:
+        with self._stage("serialize"):
+            return self.send(to_json(answer, exclude_none=True), "application/json", headers)
 
-    async def receive(self, *, compressed: bool = False) -> BytesIO:
-        """Take in the body when there is memory for it; until then, TCP holds the client back."""
-        limit = self._limits.max_body_bytes
-        size = int(self._request.headers.get("content-length", limit))
-        if size > limit:
-            raise BodySizeError("the body", self._limits)
-        body = BytesIO()
-        chunks = self._request.stream()
-        if compressed or await self._fill(body, chunks, until=min(_UNRATIONED_BYTES, limit)):
-            await self._hold(self._admission.bodies, 1 if compressed else size / limit)
-            if await self._fill(body, chunks, until=limit):
-                raise BodySizeError("the body", self._limits)
-        self._held.callback(asyncio.create_task(self._watch_client()).cancel)
-        body.seek(0)
+    def send(
+        self, content: bytes, media_type: str, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        if len(content) <= _IN_MEMORY_BYTES:
+            return Response(content, 200, headers, media_type)
+        with _spooling():
+            file = SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115 (the reply closes it)
+            file.rollover()
+            file.write(content)
+        return self.download(file, media_type, headers)
+
+    def download(
+        self, file: IO[bytes], media_type: str, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """Send a temporary file, and close it."""
+        size = file.seek(0, os.SEEK_END)
+        from_thread.run_sync(self._admission.spool, self._slot, size)
+        file.seek(0)
+        pieces = iter(lambda: file.read(_IN_MEMORY_BYTES), b"")
+        headers = {**(headers or {}), "Content-Length": str(size)}
+        return StreamingResponse(pieces, 200, headers, media_type, BackgroundTask(file.close))
+
+    async def read(self, schema: type[Body]) -> Body:
+        content_type = self._request.headers.get("content-type", "")
+        with await self.receive() as file, self._stage("parse"):
+            body = await to_thread.run_sync(parse, schema, file, content_type, self._limits)
+        self._slot.spooled_bytes = 0
+        check_request(body, self._limits)
         return body
 
+    async def receive(self, *, compressed: bool = False) -> IO[bytes]:
+        """The whole body, once there is memory for it.
+
+        It is read at once, since a client that has gone cannot be noticed behind unread bytes.
+        """
+        limit = self._limits.max_body_bytes
+        if int(self._request.headers.get("content-length", 0)) > limit:
+            raise BodySizeError("the body", self._limits)
+        file = self._held.enter_context(SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
+        size, more = 0, True
+        while more:
+            message = await self._slot.pace.wait_for(self._request.receive())
+            if message["type"] == "http.disconnect":
+                raise CancelledError("the client has gone")
+            piece, more = message.get("body", b""), message.get("more_body", False)
+            self._slot.pace.moved(len(piece))
+            if (size := size + len(piece)) > limit:
+                raise BodySizeError("the body", self._limits)
+            self._admission.spool(self._slot, size)
+            with _spooling():
+                file.write(piece)
+        self._watch_client()
+        await self._hold(self._admission.bodies, 1 if compressed else size / limit)
+        with _spooling():
+            file.seek(0)
+        return file
+
     async def _hold(self, budget: Budget, share: float) -> None:
-        with self._stage("wait"):
+        self.check_client()
+        with self._stage("wait"), CancelScope() as self._waiting:
             await self._held.enter_async_context(budget.hold(share))
+        self.check_client()
 
-    async def _fill(self, body: BytesIO, chunks: AsyncIterator[bytes], *, until: int) -> bool:
-        """Read on until the body ends (False) or grows past `until` bytes (True)."""
-        seconds = self._limits.max_stall_seconds
-        try:
-            while body.tell() <= until:
-                async with asyncio.timeout(seconds):
-                    body.write(await anext(chunks))
-        except StopAsyncIteration:
-            return False
-        except ClientDisconnect as error:
-            raise CancelledError("the client has gone") from error
-        except TimeoutError as error:
-            message = f"the upload paused for over {seconds} s (max_stall_seconds)"
-            raise StalledError(message, limit=seconds) from error
-        return True
+    def _watch_client(self) -> None:
+        async def watch() -> None:
+            while (await self._request.receive())["type"] != "http.disconnect":
+                pass
+            self._cancel()
 
-    async def _watch_client(self) -> None:
-        await self._request.receive()  # after the body, the only message is the disconnect
+        self._held.callback(asyncio.create_task(watch()).cancel)
+
+    def _cancel(self) -> None:
         self.cancelled.set()
+        self._waiting.cancel()
 
 
-def _drain(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        yield from iter(lambda: file.read(2**20), b"")
+@contextmanager
+def _spooling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError("the service's temporary folder is full or read-only") from error
 
 
-async def _admit(request: Request, service: CurrentService) -> AsyncIterator[AdmittedRequest]:
-    with service.admission.enter():
-        async with AsyncExitStack() as held:
-            yield AdmittedRequest(request, service, held)
+async def _slot(request: Request, service: CurrentService) -> AsyncIterator[Slot]:
+    with service.admission.enter(request.state.pace) as slot:
+        yield slot
 
 
-ADMIT = Depends(_admit)
+async def _admit(
+    request: Request, service: CurrentService, slot: Annotated[Slot, Depends(_slot)]
+) -> AsyncIterator[AdmittedRequest]:
+    async with AsyncExitStack() as held:
+        yield AdmittedRequest(request, service, slot, held)
+
+
+ADMIT = Depends(_admit, scope="function")
 Admitted = Annotated[AdmittedRequest, ADMIT]
 
 

@@ -1,7 +1,7 @@
-"""The bodies of requests."""
+"""The bodies of requests. Examples and queries come out of them as the model's own."""
 
 import binascii
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pybase64
 from pydantic import (
@@ -13,9 +13,11 @@ from pydantic import (
     ValidateAs,
     ValidationInfo,
     WithJsonSchema,
+    field_validator,
+    model_validator,
 )
 
-from samovar_model import Example, Options, Query, Suggestion
+from samovar_model import Box, Example, InputError, Options, Query, Suggestion
 
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 
@@ -43,6 +45,12 @@ def _check_label(label: str) -> str:
     return label
 
 
+def _check_text(text: str) -> str:
+    if "\0" in text:  # PostgreSQL cannot store one
+        raise ValueError("expected text with no NUL character")
+    return text
+
+
 def _wrap_bare_image(query: Any) -> Any:
     return {"image": query} if isinstance(query, str) else query
 
@@ -57,6 +65,8 @@ Label = Annotated[
     AfterValidator(_check_label),
     WithJsonSchema({"type": ["string", "number"], "description": "A number is read as its text."}),
 ]
+Text = Annotated[str, AfterValidator(_check_text)]
+FileName = Annotated[str, Field(max_length=1024), AfterValidator(_check_text)]
 
 
 class Body(BaseModel):
@@ -66,11 +76,19 @@ class Body(BaseModel):
 class ExampleBody(Body, title="Example"):
     label: Label
     image: Image
+    file: FileName | None = Field(default=None, description="Names it in `nearest` and warnings.")
+    box: Box | None = None
 
 
 class QueryBody(Body, title="Query"):
     image: Image
     id: str | None = Field(default=None, max_length=4096, description="Comes back in the answer.")
+    box: Box | None = None
+
+
+class ClassBody(Body, title="Class"):
+    label: Label
+    description: Text | None = Field(default=None, description="What its images show.")
 
 
 SentExample = Annotated[Example, ValidateAs(ExampleBody, lambda sent: Example(**vars(sent)))]
@@ -81,22 +99,52 @@ SentQuery = Annotated[
 ]
 
 
-class Support(Body):
-    support: list[SentExample] = Field(min_length=1, fail_fast=True)
+class OptionalSupport(Body):
+    support: list[SentExample] = Field(default=[], fail_fast=True)
+    classes: list[ClassBody] = Field(
+        default=[],
+        fail_fast=True,
+        description="For a model that reads text: descriptions, and classes with no examples.",
+    )
+    use_names: bool = Field(default=True, description="Whether labels and descriptions count.")
+
+    @property
+    def descriptions(self) -> dict[str, str | None]:
+        return {sent.label: sent.description for sent in self.classes}
+
+    @field_validator("classes")
+    @classmethod
+    def _each_once(cls, classes: list[ClassBody]) -> list[ClassBody]:
+        seen = set()
+        for sent in classes:
+            if sent.label in seen:
+                raise ValueError(f"expected each label once, but {sent.label[:100]!r} is repeated")
+            seen.add(sent.label)
+        return classes
+
+
+class Support(OptionalSupport):
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.support or "classes" in self.model_fields_set:
+            return self
+        code = "invalid_field" if "support" in self.model_fields_set else "missing_field"
+        message = "at least 1 example is required, unless there are `classes`"
+        raise InputError(message, code=code, pointer="/support")
 
 
 class Queries(Body):
     queries: list[SentQuery] = Field(fail_fast=True)
 
 
-class PredictRequest(Options, Queries):
+class SentOptions(Options, Body):
     @property
     def options(self) -> dict[str, Any]:
-        """Those that were sent, as arguments for `classify`."""
+        """Only those that were sent, as arguments for `classify`."""
         return self.model_dump(include=set(Options.model_fields), exclude_unset=True)
 
 
-class Episode(PredictRequest, Support):
+class PredictRequest(SentOptions, Queries):
     pass
 
 
@@ -105,9 +153,23 @@ class SuggestRequest(Queries):
     count: int = Field(default=10, ge=1, le=1000, description="The most images to suggest.")
 
 
+class Episode(PredictRequest, Support):
+    pass
+
+
+class SuggestEpisode(SuggestRequest, OptionalSupport):
+    pass
+
+
+class ExportEpisode(SentOptions, Support):
+    pass
+
+
 class Relabel(Body):
     label: Label
 
 
 class Suggestions(BaseModel):
     suggestions: list[Suggestion] = Field(description="The most useful to label first.")
+    fingerprint: str | None = Field(default=None, description="The model's, as in its info.")
+    revision: int | None = Field(default=None, description="A saved classifier's.")

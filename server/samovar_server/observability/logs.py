@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from samovar_model.errors import SamovarError
 from samovar_server.http import problems
+from samovar_server.http.pace import UnreadReplyError
 from samovar_server.observability.metrics import Metrics
 
 _log = logging.getLogger("samovar")
@@ -59,6 +60,8 @@ class RequestLog:
 
         try:
             await self._app(scope, receive, send_with_id)
+        except UnreadReplyError:  # the server closes a connection whose reply is unfinished
+            request.state.error_code = "download_stalled"
         except Exception as error:
             if status:
                 raise

@@ -9,8 +9,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from samovar_model import Predictor
+from samovar_model import Classification, Predictor
 from samovar_server.http.admission import Admission
+from samovar_server.observability.answers import Answers
 
 _SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300)
 _timed = ContextVar("timed", default=0.0)  # the seconds that this request's stages have taken
@@ -22,6 +23,8 @@ class Metrics(Collector):
         self._admission = admission
         self.registry = CollectorRegistry()
         self.registry.register(self)
+        self._answers = Answers()
+        self.registry.register(self._answers)
         ProcessCollector(registry=self.registry)
         self.requests = Histogram(
             "samovar_request_seconds",
@@ -41,6 +44,12 @@ class Metrics(Collector):
             registry=self.registry,
         )
 
+    def observe(self, classifier: str, answer: Classification) -> None:
+        self._answers.observe(classifier, answer)
+
+    def forget(self, classifier: str) -> None:
+        self._answers.forget(classifier)
+
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Time a stage of a request, leaving out any stage within it."""
@@ -55,7 +64,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         stats = self._predictor.stats()
         for name, description, value in (
-            ("requests_admitted", "Requests in progress or waiting.", self._admission.requests),
+            ("requests_admitted", "Requests in progress or waiting.", len(self._admission.slots)),
             ("images_waiting", "Images queued for the backbone.", stats.waiting),
         ):
             yield GaugeMetricFamily(f"samovar_{name}", description, value)

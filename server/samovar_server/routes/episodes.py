@@ -1,19 +1,25 @@
-"""The main route: a support set and queries in, predictions out, and nothing kept."""
+"""A support set and queries in, an answer out, and nothing kept."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Response
 
 from samovar_model import Classification
+from samovar_server.http.guards import FULL_KEY, PREDICT_KEY
 from samovar_server.http.openapi import takes
 from samovar_server.http.request import Admitted, read
-from samovar_server.http.schemas import Episode
+from samovar_server.http.schemas import Episode, SuggestEpisode, Suggestions
 from samovar_server.service import CurrentService
 
-router = APIRouter(tags=["Episodes"])
+router = APIRouter(prefix="/episodes", tags=["Episodes"])
 
 
-@router.post("/episodes/predict", response_model=Classification, openapi_extra=takes(Episode))
+@router.post(
+    "/predict",
+    dependencies=[PREDICT_KEY],
+    openapi_extra=takes(Episode),
+    response_model=Classification,
+)
 def predict_episode(
     episode: Annotated[Episode, read(Episode)], request: Admitted, service: CurrentService
 ) -> Response:
@@ -21,6 +27,37 @@ def predict_episode(
     request.reserve(episode)
     with service.metrics.stage("head"):
         answer = service.predictor.classify(
-            episode.support, episode.queries, cancelled=request.cancelled, **episode.options
+            episode.support,
+            episode.queries,
+            classes=episode.descriptions,
+            use_names=episode.use_names,
+            cancelled=request.cancelled,
+            **episode.options,
         )
     return request.reply(answer)
+
+
+@router.post(
+    "/suggest",
+    dependencies=[FULL_KEY],
+    openapi_extra=takes(SuggestEpisode),
+    response_model=Suggestions,
+)
+def suggest_for_episode(
+    episode: Annotated[SuggestEpisode, read(SuggestEpisode)],
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Of these unlabelled images, pick those whose labels would help most. Needs no examples."""
+    request.reserve(episode)
+    with service.metrics.stage("head"):
+        picks = service.predictor.suggest(
+            episode.support,
+            episode.queries,
+            count=episode.count,
+            classes=episode.descriptions,
+            use_names=episode.use_names,
+            cancelled=request.cancelled,
+        )
+    fingerprint = service.predictor.info.fingerprint
+    return request.reply(Suggestions(suggestions=picks, fingerprint=fingerprint))

@@ -3,13 +3,13 @@
 from importlib.metadata import version
 from typing import Literal
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
 
 from samovar_model.results import ModelInfo
-from samovar_server.http.guards import check_caller
+from samovar_server.http.guards import FULL_KEY, PREDICT_KEY
 from samovar_server.service import CurrentService
 from samovar_server.settings import Limits
 
@@ -33,7 +33,7 @@ def health(service: CurrentService) -> Health:
     return Health()
 
 
-@router.get("/info", dependencies=[Depends(check_caller)])
+@router.get("/info", dependencies=[PREDICT_KEY])
 async def info(service: CurrentService) -> Info:
     """The model, the device really in use, and every limit."""
     return Info(
@@ -41,7 +41,7 @@ async def info(service: CurrentService) -> Info:
     )
 
 
-@router.get("/metrics", dependencies=[Depends(check_caller)], response_class=PlainTextResponse)
+@router.get("/metrics", dependencies=[FULL_KEY], response_class=PlainTextResponse)
 async def metrics(service: CurrentService) -> Response:
     """Prometheus metrics."""
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
