@@ -5,6 +5,7 @@ import sys
 from typing import Annotated
 
 import typer
+from samovar_datasets import DatasetError
 
 from samovar_cli.commands import classifiers, classify, evaluate, serve, train
 from samovar_cli.output.terminal import printable
@@ -45,6 +46,7 @@ def main() -> None:
         import samovar_client
         import samovar_model
 
-        if isinstance(error, samovar_model.SamovarError | samovar_client.SamovarError | OSError):
+        ours = samovar_model.SamovarError, samovar_client.SamovarError, DatasetError
+        if isinstance(error, (*ours, OSError)):
             sys.exit(f"Error: {printable(str(error))}")
         raise

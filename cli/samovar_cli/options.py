@@ -1,12 +1,12 @@
 """The arguments that `classify` and `classifiers classify` share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Any, Literal
 
+import samovar_datasets
 import typer
 
-if TYPE_CHECKING:
-    from samovar_model.results import Options
+from samovar_cli.output.terminal import warn
 
 Queries = Annotated[
     list[Path],
@@ -23,15 +23,22 @@ NoveltyThreshold = Annotated[float, typer.Option(help="A query of higher novelty
 N_SAMPLES, SEED, COVERAGE, NOVELTY_THRESHOLD = 256, 0, 0.9, 0.5
 
 
-def checked(n_samples: int, seed: int, coverage: float, novelty_threshold: float) -> "Options":
+def read_examples(path: Path) -> list[samovar_datasets.Item]:
+    dataset = samovar_datasets.read(path)
+    for note in dataset.notes:
+        warn(note)
+    return dataset.items
+
+
+def checked(n_samples: int, seed: int, coverage: float, novelty_threshold: float) -> dict[str, Any]:
     from pydantic import ValidationError
 
-    from samovar_model.results import Options
+    from samovar_model import Options
 
     try:
         return Options(
             n_samples=n_samples, seed=seed, coverage=coverage, novelty_threshold=novelty_threshold
-        )
+        ).model_dump(exclude_unset=True)
     except ValidationError as error:
         fault = error.errors()[0]
         flag = f"--{fault['loc'][0]}".replace("_", "-")

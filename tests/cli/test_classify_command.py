@@ -32,7 +32,10 @@ def test_json_is_the_service_s_reply(classify, paint, server_url):
     chosen = {"n_samples": 40, "seed": 7, "coverage": 0.999, "novelty_threshold": 0.01}
     examples = sorted(Path("support").glob("*/*"))
     body = {
-        "support": [{"label": path.parent.name, "image": encoded(path)} for path in examples],
+        "support": [
+            {"label": path.parent.name, "image": encoded(path), "file": str(path)}
+            for path in examples
+        ],
         "queries": [{"id": "q.png", "image": encoded(paint("q.png", "purple"))}],
     }
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in chosen.items()]
@@ -45,7 +48,7 @@ def test_json_is_the_service_s_reply(classify, paint, server_url):
 
 def test_the_defaults_are_the_model_s():
     defaults = options.N_SAMPLES, options.SEED, options.COVERAGE, options.NOVELTY_THRESHOLD
-    assert options.checked(*defaults) == Options()
+    assert Options(**options.checked(*defaults)) == Options()
 
 
 def test_csv_has_the_numbers_and_the_nearest_file(classify):
@@ -151,7 +154,7 @@ def test_warnings_go_to_stderr_and_name_the_files(classify, paint):
     [
         ("missing", "cannot read the folder missing"),
         ("support/red", "support/red has no class folders"),
-        ("support/red/1.png", "support/red/1.png is not a folder of class folders"),
+        ("support/red/1.png", "support/red/1.png is no zip file"),
         ("support", r"support/red/\x1b.png: the file is empty"),
     ],
 )

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from samovar_cli import options
-from samovar_cli.output.terminal import print_table, printable, progress, warn
+from samovar_cli.output.terminal import print_table, printable, progress
 
 if TYPE_CHECKING:
     from samovar_client import Classifier
@@ -59,20 +60,13 @@ def add(
     url: Url = _URL,
 ) -> None:
     """Add examples, creating the classifier if need be."""
-    from samovar_client.inputs import labelled
-
     if label is None and any(path.is_file() for path in paths):
         raise typer.BadParameter(
             "images need a label, and a zip goes to `import`", param_hint="--label"
         )
-    if label is None:
-        classes = [pair for path in paths for pair in labelled(path)]
-    else:
-        classes = labelled({label: paths})
-    for empty in (label for label, images in classes if not images):
-        warn(f"the class {empty!r} has no images, so it is left out")
+    items = [] if label else [item for path in paths for item in options.read_examples(path)]
     with _classifier(url, name) as classifier:
-        examples = classifier.add(classes)
+        examples = classifier.add({label: paths} if label else [(str(i.label), i) for i in items])
     print_table(("Id", "Label", "File"), [(e.id, e.label, str(e.file)) for e in examples])
 
 
@@ -88,11 +82,13 @@ def classify(
     novelty_threshold: options.NoveltyThreshold = options.NOVELTY_THRESHOLD,
 ) -> None:
     """Classify images with a saved classifier."""
-    from samovar_cli.answers import remote
-    from samovar_cli.answers.stream import stream
+    from samovar_cli.answering import from_service
+    from samovar_cli.output.stream import stream
+    from samovar_client import SamovarClient
 
     chosen = options.checked(n_samples, seed, coverage, novelty_threshold)
-    stream(remote.saved(url, name, chosen), queries, output)
+    with SamovarClient(url) as client:
+        stream(from_service(partial(client.classifier(name).classify, **chosen)), queries, output)
 
 
 @app.command()

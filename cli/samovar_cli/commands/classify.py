@@ -1,11 +1,13 @@
 """`samovar classify`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from samovar_cli import options
+from samovar_cli.output.terminal import progress
 
 
 def classify(
@@ -33,16 +35,23 @@ def classify(
     if model is not None and url is not None:
         raise typer.BadParameter("a service runs its own model", param_hint="--model with --url")
 
-    from samovar_cli.answers import support_set
-    from samovar_cli.answers.stream import stream
+    from samovar_cli import answering
+    from samovar_cli.output.stream import stream
 
     chosen = options.checked(n_samples, seed, coverage, novelty_threshold)
-    examples = support_set.read(support)
+    examples = options.read_examples(support)
     if url is None:
-        from samovar_cli.answers import local
+        from samovar_model import Predictor
 
-        stream(local.episode(model or "default", examples, chosen), queries, output)
+        with Predictor(model or "default", cache_mb=0) as predictor:  # each file is read once
+            classifier = predictor.fit(answering.embed_examples(predictor, examples))
+            answer = answering.in_process(predictor, classifier, **chosen)
+            stream(answer, queries, output, answering.files_at_once(predictor))
     else:
-        from samovar_cli.answers import remote
+        from samovar_client import SamovarClient
 
-        stream(remote.episode(url, examples, chosen), queries, output)
+        with SamovarClient(url) as client:
+            with progress("Reading the examples"):
+                prepared = client.prepare([(str(item.label), item) for item in examples])
+            answer = answering.from_service(partial(client.classify, prepared, **chosen))
+            stream(answer, queries, output)

@@ -1,34 +1,45 @@
 """Answers for a person to read. A line is never wrapped or cut, so that it can be searched."""
 
 from collections import Counter
+from dataclasses import dataclass
 from heapq import nlargest
+from typing import TypeAlias
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from samovar_cli.answers.source import Failure, Prediction, Row, Source
 from samovar_cli.output.terminal import printable
+from samovar_model import Classification, Prediction
 
 _STYLES = {"clear": "green", "in doubt": "yellow", "unknown": "magenta", "failed": "red"}
 _BAR = 10  # cells
 _RIVALS = 3
-_CLEAR = 0.9  # confidence
+_VERDICTS = {"sure": "clear", "unsure": "in doubt", "unknown": "unknown"}
+
+
+@dataclass(frozen=True)
+class Failure:
+    id: str
+    error: str
+
+
+Row: TypeAlias = Prediction | Failure
 
 
 class TableWriter:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, heading: Classification) -> None:
         self._console = Console(soft_wrap=True)
         self._tally = Counter[str]()
         self._id_width = len("Query")
-        self._label_width = max(cell_len(printable(x)) for x in ["Label", *source.heading.labels])
+        self._label_width = max(cell_len(printable(x)) for x in ["Label", *heading.labels])
 
     def write(self, rows: list[Row]) -> None:
         ids = [printable(str(row.id)) for row in rows]
         self._id_width = max(self._id_width, *map(cell_len, ids))
         lines = [] if self._tally else [self._heading()]
         for name, row in zip(ids, rows, strict=True):
-            verdict = _verdict(row)
+            verdict = "failed" if isinstance(row, Failure) else _VERDICTS[row.verdict]
             self._tally[verdict] += 1
             lines.append(_padded(name, self._id_width) + self._describe(row, _STYLES[verdict]))
         self._console.print(*lines, sep="\n")
@@ -60,21 +71,11 @@ class TableWriter:
         )
 
 
-def _verdict(row: Row) -> str:
-    if isinstance(row, Failure):
-        return "failed"
-    return "unknown" if row.unknown else "in doubt" if _contenders(row)[1:] else "clear"
-
-
-def _contenders(row: Prediction) -> list[str]:
-    """The candidates; and the runner-up, which they may leave out, unless the answer is clear."""
-    if len(row.candidates) > 1 or row.confidence >= _CLEAR:
-        return row.candidates
-    return nlargest(2, row.probabilities, key=row.probabilities.__getitem__)
-
-
 def _rivals(row: Prediction) -> str:
-    _, *others = _contenders(row)
+    """The other candidates; or the runner-up, which they may leave out, if there is doubt."""
+    others = row.candidates[1:]
+    if not others and row.verdict == "unsure":
+        others = nlargest(1, row.probabilities.keys() - {row.label}, row.probabilities.__getitem__)
     rivals = [f"{printable(label)} {row.probabilities[label]:.0%}" for label in others]
     if len(rivals) > _RIVALS:
         rivals[_RIVALS:] = [f"{len(rivals) - _RIVALS} more"]

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Protocol
 
-from samovar_cli.answers.source import Failure, Prediction, Row, Source
-from samovar_cli.output.table import TableWriter
+from samovar_cli.output.table import Failure, Row, TableWriter
 from samovar_cli.output.terminal import printable
+from samovar_model import Classification, Prediction
 
 
 class Writer(Protocol):
@@ -20,9 +20,9 @@ class Writer(Protocol):
 class JsonWriter:
     """The service's reply, with a line for each prediction."""
 
-    def __init__(self, source: Source) -> None:
-        heading = source.heading.model_dump(exclude={"predictions"}, exclude_none=True)
-        print(json.dumps(heading).removesuffix("}") + ', "predictions": [', end="")
+    def __init__(self, heading: Classification) -> None:
+        fields = heading.model_dump(exclude={"predictions"}, exclude_none=True)
+        print(json.dumps(fields).removesuffix("}") + ', "predictions": [', end="")
         self._separator = ""
 
     def write(self, rows: list[Row]) -> None:
@@ -41,9 +41,8 @@ class CsvWriter:
         *("total", "aleatoric", "epistemic", "nearest", "similarity", "error"),
     )
 
-    def __init__(self, source: Source) -> None:
-        self._files = source.files
-        self._columns = [*self._COLUMNS, *(f"p:{label}" for label in source.heading.labels)]
+    def __init__(self, heading: Classification) -> None:
+        self._columns = [*self._COLUMNS, *(f"p:{label}" for label in heading.labels)]
         self._csv = csv.writer(sys.stdout, lineterminator="\n")
         self._write(self._columns)
 
@@ -62,8 +61,8 @@ class CsvWriter:
             **{f"p:{label}": p for label, p in row.probabilities.items()},
             "std": row.std[row.label],
             "candidates": "|".join(row.candidates),
-            "nearest": row.nearest.id or self._files[f"/support/{row.nearest.index}"],
-            "similarity": row.nearest.similarity,
+            "nearest": row.nearest and (row.nearest.id or row.nearest.file),
+            "similarity": row.nearest and row.nearest.similarity,
         }
 
     def _write(self, cells: Iterable[object]) -> None:
@@ -78,7 +77,7 @@ def _cell(value: object) -> object:
     return f"{value:.6f}" if isinstance(value, float) else value
 
 
-WRITERS: dict[str, Callable[[Source], Writer]] = {
+WRITERS: dict[str, Callable[[Classification], Writer]] = {
     "table": TableWriter,
     "json": JsonWriter,
     "csv": CsvWriter,

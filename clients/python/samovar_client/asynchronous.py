@@ -4,6 +4,8 @@ A call runs the blocking client in a worker thread, since it reads and shrinks f
 are sent from the event loop, so cancelling the call hangs up on the service.
 """
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable
 from concurrent import futures
@@ -15,7 +17,7 @@ import httpx
 from samovar_client import address
 from samovar_client.classifier import Classifier
 from samovar_client.client import DEFAULT_URL, TIMEOUT, SamovarClient
-from samovar_client.inputs import FilePath, Images, Label, Support
+from samovar_client.inputs import FilePath, Images, Label, Prepared, Support
 from samovar_client.results import Classification, Example, Info, Suggestion, Summary
 from samovar_client.service import OnError, Options
 
@@ -126,7 +128,7 @@ class AsyncSamovarClient:
 
     async def classify(
         self,
-        support: Support,
+        support: Support | Prepared,
         queries: Images,
         *,
         on_error: OnError = None,
@@ -135,6 +137,9 @@ class AsyncSamovarClient:
         return await self._workers.run(
             lambda: self._sync.classify(support, queries, on_error=on_error, **options)
         )
+
+    async def prepare(self, support: Support) -> Prepared:
+        return await self._workers.run(lambda: self._sync.prepare(support))
 
     def classifier(self, name: str) -> AsyncClassifier:
         return AsyncClassifier(self._sync.classifier(name), self._workers)

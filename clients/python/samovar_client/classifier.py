@@ -1,5 +1,7 @@
 """A classifier that is saved in the service."""
 
+from __future__ import annotations
+
 import io
 import os
 import shutil

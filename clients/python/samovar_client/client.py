@@ -1,5 +1,7 @@
 """The client."""
 
+from __future__ import annotations
+
 from typing import Self, Unpack
 
 import httpx
@@ -7,7 +9,7 @@ import httpx
 from samovar_client import address, inputs
 from samovar_client.classifier import Classifier
 from samovar_client.connection import Connection
-from samovar_client.inputs import Images, Support
+from samovar_client.inputs import Images, Prepared, Support
 from samovar_client.results import Classification, Info, Summaries, Summary, SupportWarning
 from samovar_client.service import OnError, Options, Service
 
@@ -43,7 +45,7 @@ class SamovarClient:
 
     def classify(
         self,
-        support: Support,
+        support: Support | Prepared,
         queries: Images,
         *,
         on_error: OnError = None,
@@ -55,18 +57,25 @@ class SamovarClient:
         folders. An image is a path, bytes, a binary file or a PIL image; a folder stands for the
         images in it. A bad query raises, unless `on_error` takes its error; it is then left out.
         """
-        classes = inputs.labelled(support)
-        examples = list(self._service.reader().support(classes))
+        prepared = support if isinstance(support, Prepared) else self.prepare(support)
+        examples = prepared.examples
         result = self._service.predict("/episodes/predict", examples, queries, on_error, options)
         for nearest in (prediction.nearest for prediction in result.predictions):
             nearest.file = None if nearest.index is None else examples[nearest.index].file
         files = {example.pointer: example.file or example.pointer for example in examples}
         for warning in result.warnings:
             warning.files = [files[pointer] for pointer in warning.pointers if pointer in files]
-        for label in sorted({label for label, _ in classes} - {e.label for e in examples}):
-            message = f"the class {label!r} has no images, so it is left out"
-            result.warnings.append(SupportWarning(code="empty_class", message=message, pointers=[]))
+        result.warnings += prepared.warnings
         return result
+
+    def prepare(self, support: Support) -> Prepared:
+        """Read and shrink a support set once, to give it to many calls."""
+        classes = inputs.labelled(support)
+        examples = list(self._service.reader().support(classes))
+        empty = sorted({label for label, _ in classes} - {example.label for example in examples})
+        notes = [f"the class {label!r} has no images, so it is left out" for label in empty]
+        warnings = [SupportWarning(code="empty_class", message=n, pointers=[]) for n in notes]
+        return Prepared(examples, warnings)
 
     def classifier(self, name: str) -> Classifier:
         """A handle on the saved classifier of this name, which need not exist yet."""

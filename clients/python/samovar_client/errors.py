@@ -9,6 +9,7 @@ SamovarError
 └── UnavailableError    the service stayed unreachable or overloaded, or timed out
 """
 
+import re
 from dataclasses import dataclass
 
 
@@ -23,6 +24,12 @@ class SamovarError(Exception):
 
     def __post_init__(self) -> None:
         self.args = self.message, self.code  # so that it can be pickled
+
+    @property
+    def index(self) -> int | None:
+        """The place of the image at fault in the list that `pointer` names."""
+        found = re.match(r"/(?:support|queries)/(\d+)", self.pointer or "")
+        return int(found[1]) if found else None
 
     def __str__(self) -> str:
         subject = self.file or self.pointer

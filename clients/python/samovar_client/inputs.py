@@ -10,14 +10,17 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
+from samovar_datasets import DatasetError, Item
+
 from samovar_client import folders
 from samovar_client.errors import ImageError, InputError
+from samovar_client.results import SupportWarning
 
 if TYPE_CHECKING:
     import PIL.Image
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Image: TypeAlias = "FilePath | bytes | IO[bytes] | PIL.Image.Image | Upload"
+Image: TypeAlias = "FilePath | bytes | IO[bytes] | PIL.Image.Image | Item | Upload"
 Images: TypeAlias = "Image | Iterable[Image]"  # where a path may also be a folder of images
 Label: TypeAlias = str | int
 Support: TypeAlias = "FilePath | Mapping[Any, Images] | Iterable[tuple[Label, Images]]"
@@ -46,6 +49,14 @@ class Upload:
         return {"image": self.base64} | ({} if self.label is None else {"label": self.label})
 
 
+@dataclass(frozen=True, repr=False)
+class Prepared:
+    """A support set that has been read and shrunk."""
+
+    examples: list[Upload]
+    warnings: list[SupportWarning]
+
+
 @dataclass(frozen=True)
 class Reader:
     side: int | None  # the model's input, which large images are shrunk towards; None for never
@@ -65,6 +76,8 @@ class Reader:
         file = _file_name(image)
         try:
             return Upload(part, index, file, base64.b64encode(self._bytes(image)).decode())
+        except DatasetError as error:
+            raise ImageError(str(error), error.code, f"/{part}/{index}/image", file) from error
         except (OSError, ValueError) as error:
             message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
             raise ImageError(message, "unreadable_file", f"/{part}/{index}/image", file) from error
@@ -126,8 +139,8 @@ def _is_picture(image: object) -> bool:
 
 
 def _file_name(image: object) -> str | None:
-    name = image
-    if not isinstance(image, str | os.PathLike):
+    name = image.file if isinstance(image, Item) else image
+    if not isinstance(name, str | os.PathLike):
         name = getattr(image, "filename" if _is_picture(image) else "name", None)
     return folders.as_text(name) or None if isinstance(name, str | os.PathLike) else None
 

@@ -1,4 +1,4 @@
-"""The service's replies. `file` and `files` are the client's additions, and no dump has them."""
+"""The service's replies. Where the caller gave paths, the client fills them in."""
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -18,7 +18,7 @@ class Nearest(Reply):
     id: str | None = None  # in a saved classifier
     label: str
     similarity: float
-    file: str | None = Field(default=None, exclude=True)
+    file: str | None = None
 
 
 class Prediction(Reply):
@@ -38,7 +38,7 @@ class SupportWarning(Reply):
     code: str
     message: str
     pointers: list[str]
-    files: list[str] = Field(default=[], exclude=True)
+    files: list[str] = Field(default=[], exclude_if=lambda files: not files)
 
     def __str__(self) -> str:
         return f"{self.message} ({', '.join(self.files)})" if self.files else self.message
@@ -56,7 +56,7 @@ class Classification(Reply):
 class Example(Reply):
     id: str
     label: str
-    file: str | None = Field(default=None, exclude=True)
+    file: str | None = None
 
 
 class Page(Reply):
