@@ -64,7 +64,7 @@ def test_a_csv_as_people_save_it(read, folder, classes, text):
         ("path,label,x,y,w,h\na.jpg,cat,.5,.5,.2,.2\n", "corner or its centre"),
         ("path,label,left,top,right,bottom\na.jpg,cat,.5,0,.4,1\n", "line 2: the box .* is empty"),
         ("path,label,left,top,right,bottom\na.jpg,cat,0,0,1.2,1\n", "outside"),
-        ("path,label,left,top,right,bottom\na.jpg,cat,0,0,nan,1\n", "outside"),
+        ("path,label,left,top,right,bottom\na.jpg,cat,0,0,nan,1\n", "not a number"),
         ("path,label,left,top,right,bottom\na.jpg,cat,0,,1,1\n", "this one has 3"),
         ("path,label,left,top,right,bottom\na.jpg,cat,0,top,1,1\n", "'top' is not a number"),
     ],
@@ -139,6 +139,11 @@ def test_coco(read, folder, table, images):
 def test_bad_coco(read, fault, words):
     with pytest.raises(DatasetError, match=words):
         read({"a.jpg": None, "annotations.json": coco("a.jpg", **fault)})
+
+
+def test_a_category_with_no_name(read):
+    with pytest.raises(DatasetError, match="annotation 7: its category has no name"):
+        read({"a.jpg": None, "annotations.json": coco("a.jpg").replace('"cat"', "null")})
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def _numbers(record: Record, columns: list[str]) -> list[float]:
 def _number(text: str, place: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise malformed(place, f"the comma in {text} could mark thousands or decimals")
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text.replace(",", "."))
-    except ValueError as error:
-        raise malformed(place, f"{text[:40]!r} is not a number, as a box needs") from error
+    digits = text.replace(",", ".").removesuffix("%")
+    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", digits[:100]) or digits[100:]:
+        raise malformed(place, f"{text[:40]!r} is not a number, as a box needs")
+    return float(digits) / (100 if text.endswith("%") else 1)

@@ -18,10 +18,14 @@ def table(content: Any, file: Item) -> Table:
         raise malformed(file.file, expected + lacking) from error
 
 
+def _name(category: Any) -> str:
+    return "" if category["name"] is None else names.as_label(str(category["name"]).strip())
+
+
 def _rows(content: Any, file: str) -> list[Row]:
     """One for each annotation, and one with no label for each image that has none."""
     images = {image["id"]: image for image in content["images"]}
-    labels = {each["id"]: str(each["name"]).strip() for each in content.get("categories", [])}
+    labels = {each["id"]: _name(each) for each in content.get("categories", [])}
     if len(images) < len(content["images"]):
         raise malformed(file, "two images have one id")
     rows, bare = [], dict(images)
@@ -37,7 +41,8 @@ def _rows(content: Any, file: str) -> list[Row]:
             x, y, width, height = map(float, annotation["bbox"])
             size = float(image["width"]), float(image["height"])
             box = as_shares((x, y, x + width, y + height), size, place)
-        label = names.as_label(labels[annotation["category_id"]]) or None
+        if not (label := labels[annotation["category_id"]]):
+            raise DatasetError(f"{place}: its category has no name", "missing_label")
         rows.append(Row(place, str(image["file_name"]), label, box))
         bare.pop(annotation["image_id"], None)
     return rows + [

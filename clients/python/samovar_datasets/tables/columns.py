@@ -131,5 +131,5 @@ def _text(record: Record, column: str) -> str:
             return ""
         case [str() | int() as value] | (str() | int() | float() as value):
             # JSON can spell half a character, which nothing could print.
-            return str(value).strip().encode(errors="replace").decode()
+            return str(value).strip().rstrip("\0").encode(errors="replace").decode()
     raise malformed(record.place, f"its {column} has several values, and one is expected")

@@ -84,7 +84,9 @@ def _header(text: str, delimiter: str) -> tuple[int, list[str]]:
 
 
 def from_lines(text: str, file: str) -> list[Record]:
-    lines = ((f"{file}, line {number}", line) for number, line in enumerate(text.split("\n"), 1))
+    lines = (
+        (f"{file}, line {number}", line) for number, line in enumerate(io.StringIO(text, None), 1)
+    )
     return [r for at, line in lines if line.strip() for r in _records(load_json(line, at), at)]
 
 
