@@ -83,7 +83,7 @@ def test_the_split_of_uncertainty_is_the_integral(bundle, rng):
     support = support_of(bundle, [1, 2], rng, noise=2)
     task, weights = support.task, support.weights
     query = task.embed(features(bundle, [0], rng, noise=2))
-    result = predictive(task, weights, query, n_samples=50_001, seed=0)
+    result = predictive(task.logits(weights, query), weights, n_samples=50_001, seed=0)
 
     first, second = weights.mean @ task.inputs(query)[0]
     gap = stats.norm(
@@ -117,11 +117,12 @@ def test_any_support_set_gives_a_distribution(bundle, shots, noise, all_identica
     support = Support.of(head, bundle.params, x, classes)
     queries = np.concatenate([x[:1], features(bundle, [0, 7], rng)])
     embedded = support.task.embed(queries)
-    result = predictive(support.task, support.weights, embedded, n_samples=16, seed=0)
+    logits = support.task.logits(support.weights, embedded)
+    result = predictive(logits, support.weights, n_samples=16, seed=0)
     np.testing.assert_allclose(result.probabilities.sum(1), 1)
     assert np.isfinite([result.std.sum(1), result.aleatoric, result.epistemic]).all()
     scores = novelty(
-        bundle.params, Signals(support)(head.describe(bundle.params, queries), embedded)
+        bundle.params, Signals.of(support)(head.describe(bundle.params, queries), embedded)
     )
     assert ((scores >= 0) & (scores <= 1)).all()
 

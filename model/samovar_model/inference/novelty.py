@@ -4,8 +4,12 @@ Training fits the network on episodes with strangers among the queries, so users
 examples. It is shifted so that few known queries score above one half.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from array_api_compat import array_namespace
+from numpy.typing import NDArray
 
 from samovar_model.heads.base import Floats, Params, unit
 from samovar_model.heads.gaussian import Array
@@ -14,48 +18,61 @@ from samovar_model.inference.support import Support
 N_SIGNALS = 12
 
 
+@dataclass(frozen=True, eq=False)
 class Signals:
     """What the network reads. Each is a cosine or a share, so none grows with the support set."""
 
-    def __init__(self, support: Support) -> None:
-        self._support = support
-        self._directions = unit(support.means)
-        counts = support.counts
-        self._means = np.add.reduceat(support.descriptions, support.starts) / counts[:, None]
-        self._lengths = np.linalg.vector_norm(self._means, axis=1) + 1e-6
+    examples: Floats  # (S, D), see `Head.describe`
+    classes: NDArray[np.intp]  # (S,)
+    means: Floats  # (N, D), the direction of each class's mean description
+    directions: Floats  # (N, D), the same in the task's space
+    lengths: Floats  # (N,), of the mean descriptions
+    counts: Floats  # (N,)
+    context: Floats  # (4,), how alike the examples are: the yardstick for a query's likeness
 
-        # How alike the examples are among themselves: the yardstick for a query's likeness.
+    @classmethod
+    def of(cls, support: Support) -> Self:
+        counts = support.counts
+        means = np.add.reduceat(support.descriptions, support.starts) / counts[:, None]
+        lengths = np.linalg.vector_norm(means, axis=1) + 1e-6
         n_way, pairs = len(counts), counts * (counts - 1)
-        between = np.square(self._means.sum(0)).sum() - np.square(self._lengths).sum()
-        within = np.square(counts * self._lengths) - counts
-        self._context = [
+        between = np.square(means.sum(0)).sum() - np.square(lengths).sum()
+        within = np.square(counts * lengths) - counts
+        context = [
             between / max(n_way * (n_way - 1), 1),
             np.mean(within / np.maximum(pairs, 1)),
             np.mean(counts > 1),
             1 / n_way,
         ]
+        return cls(
+            support.descriptions,
+            support.classes,
+            means / lengths[:, None],
+            unit(support.means),
+            lengths,
+            counts,
+            np.array(context, np.float32),
+        )
 
-    def __call__(self, descriptions: Floats, embedded: Floats) -> Floats:
+    def __call__(self, descriptions: Array, embedded: Array) -> Array:
         """Signals (Q, N_SIGNALS) of queries, from `Head.describe` and `Task.embed` of them."""
-        support = self._support
-        to_means = descriptions @ self._means.T / self._lengths  # (Q, N)
-        to_examples = descriptions @ support.descriptions.T  # (Q, S)
-        nearest = np.maximum.reduceat(to_examples, support.starts, axis=1)  # (Q, N)
-        in_task = unit(embedded) @ self._directions.T  # (Q, N)
-        best = in_task.argmax(1)
-        rows = np.arange(len(best))
+        xp = array_namespace(descriptions)
+        to_means = descriptions @ self.means.mT  # (Q, N)
+        to_examples = descriptions @ self.examples.mT  # (Q, S)
+        in_task = unit(embedded) @ self.directions.mT  # (Q, N)
+        best = xp.argmax(in_task, axis=1)
         columns = [
-            in_task[rows, best],
-            to_means[rows, best],
-            nearest[rows, best],
-            to_means.max(1),
-            nearest.max(1),
-            to_means.mean(1),
-            self._lengths[best],
-            1 / support.counts[best],
-            *self._context,
+            xp.max(in_task, axis=1),
+            xp.take_along_axis(to_means, best[:, None], axis=1)[:, 0],
+            xp.max(xp.where(self.classes == best[:, None], to_examples, -1.0), axis=1),
+            xp.max(to_means, axis=1),
+            xp.max(to_examples, axis=1),
+            xp.mean(to_means, axis=1),
+            xp.take(self.lengths, best),
+            1 / xp.take(self.counts, best),
         ]
-        return np.stack(np.broadcast_arrays(*columns), axis=1, dtype=np.float32)
+        context = xp.ones_like(columns[0])[:, None] * self.context
+        return xp.concat([xp.stack(columns, axis=1), context], axis=1)
 
 
 def novelty_shapes(params: Params) -> dict[str, tuple[int, ...]]:
@@ -77,6 +94,7 @@ def novelty_logit(params: Params, signals: Array) -> Array:
     return hidden @ params["novelty_out"] + linear + params["novelty_bias"]
 
 
-def novelty(params: Params, signals: Floats) -> Array:
+def novelty(params: Params, signals: Array) -> Array:
     """From 0 to 1. A gentle sigmoid, so that thresholds other than one half are of use."""
-    return (1 + np.tanh(novelty_logit(params, signals).astype(np.float64) / 4)) / 2
+    xp = array_namespace(signals)
+    return (1 + xp.tanh(xp.astype(novelty_logit(params, signals), xp.float64) / 4)) / 2

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samovar_model.errors import check_cancelled
-from samovar_model.heads.base import Floats, Noise, Task
+from samovar_model.heads.base import Floats, Logits, Noise
 from samovar_model.heads.gaussian import Gaussian
 
 Doubles = NDArray[np.float64]
@@ -32,26 +32,24 @@ class Predictive:
 
 
 def predictive(
-    task: Task,
+    logits: Logits,
     weights: Gaussian,
-    queries: Floats,
     *,
     n_samples: int,
     seed: int,
     cancelled: threading.Event | None = None,
 ) -> Predictive:
-    """Predict embedded queries (Q, D). The draws depend on the seed and the support set alone."""
-    rng, logits = np.random.default_rng(seed), task.logits(weights, queries)
-    first, second = np.zeros((2, len(queries), len(weights.mean)))  # sums of p and p², (Q, N)
-    entropies = np.zeros(len(queries))
+    """Predict from the logits that `weights` give. The draws depend on no query."""
+    rng = np.random.default_rng(seed)
+    first = second = entropies = np.zeros(())  # sums of p and p², (Q, N), and of entropy, (Q,)
     step = min(256, max(2, _NUMBERS_AT_ONCE // weights.mean.size))
     for start in range(0, n_samples, step):
         check_cancelled(cancelled)
         noise = _noise(rng, min(step, n_samples - start))
         draws = softmax(logits.draw(noise).astype(np.float64))  # (L, Q, N)
-        first += draws.sum(0)
-        second += np.square(draws).sum(0)
-        entropies += entropy(draws).sum(0)
+        first = first + draws.sum(0)
+        second = second + np.square(draws).sum(0)
+        entropies = entropies + entropy(draws).sum(0)
     mean = first / n_samples
     variance = np.maximum(second / n_samples - mean**2, 0)
     return Predictive(mean, np.sqrt(variance), entropies / n_samples)

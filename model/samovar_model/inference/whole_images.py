@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from samovar_model.backbones import Embedder
-from samovar_model.heads.base import Floats, Head, Params, class_means, unit
+from samovar_model.heads.base import Floats, Head, Logits, Params, class_means, unit
+from samovar_model.heads.gaussian import Array
 from samovar_model.inference.fit import Answers, Finding, SupportSet
 from samovar_model.inference.novelty import Signals, novelty
 from samovar_model.inference.sampling import predictive
@@ -42,7 +43,9 @@ class WholeImageFit:
             features = embedder.features(examples.embeddings, conditioning, cancelled)
         support = Support.of(head, params, features, examples.classes)
         findings = Diagnosis(support, examples.labels).warnings()
-        return cls(head, params, conditioning, support, unit(features), Signals(support), findings)
+        return cls(
+            head, params, conditioning, support, unit(features), Signals.of(support), findings
+        )
 
     @property
     def descriptions(self) -> Floats:
@@ -56,18 +59,20 @@ class WholeImageFit:
         cancelled: threading.Event | None,
     ) -> Answers:
         features = embedder.features(queries, self.conditioning, cancelled)  # (Q, D)
-        task, weights = self.support.task, self.support.weights
-        embedded = task.embed(features)
+        logits, novelties = self.read(features)
+        result = predictive(
+            logits,
+            self.support.weights,
+            n_samples=options.n_samples,
+            seed=options.seed,
+            cancelled=cancelled,
+        )
+        return Answers(result, novelties, similarities=unit(features) @ self.directions.T)
+
+    def read(self, features: Array) -> tuple[Logits, Array]:
+        """The logits and novelty of queries (Q, D). Export traces this, so it is all array API."""
+        embedded = self.support.task.embed(features)
         signals = self.signals(self.head.describe(self.params, features), embedded)
-        return Answers(
-            predictive(
-                task,
-                weights,
-                embedded,
-                n_samples=options.n_samples,
-                seed=options.seed,
-                cancelled=cancelled,
-            ),
-            novelty(self.params, signals),
-            similarities=unit(features) @ self.directions.T,
+        return self.support.task.logits(self.support.weights, embedded), novelty(
+            self.params, signals
         )

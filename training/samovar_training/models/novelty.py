@@ -64,7 +64,7 @@ def collect_signals(learner: Learner, images: ImageSet, recipe: Recipe) -> Tenso
         classes = episode.members[0].argmax(dim=1).cpu().numpy()
         support = Support.of(learner.head, params, examples, classes)
         described = learner.head.describe(params, queries)
-        rows.append(Signals(support)(described, support.task.embed(queries)))
+        rows.append(Signals.of(support)(described, support.task.embed(queries)))
     return torch.unflatten(torch.tensor(np.stack(rows)), 1, (-1, _OF_EACH_KIND))
 
 
