@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 
 from samovar_model.backbones import runtime
-from samovar_model.backbones.dinov2 import LAYERS, PATCH
+from samovar_model.backbones.graphs.transformer import LAYERS
 from samovar_model.bundle import Bundle
 
-SIDE = 768
+SIDE, PATCH = 768, 14
 
 
 def best_time(work):

@@ -10,8 +10,9 @@ import numpy as np
 import safetensors.numpy
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
+from samovar_model.backbones import BACKBONE_FILE, AnyBackbone
 from samovar_model.backbones.hub import sha256
-from samovar_model.backbones.specs import BACKBONE_FILE, AnyBackbone, Record
+from samovar_model.backbones.specs import Record
 from samovar_model.errors import ModelError, first_cause
 from samovar_model.heads import AnyHead, Floats
 from samovar_model.inference.novelty import novelty_shapes

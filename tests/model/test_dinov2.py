@@ -81,5 +81,15 @@ def test_cuda_stays_close(spec, reference, example_queries):
     backbone = spec.open(None, 224, "cuda", "auto")
     pixels = photos(example_queries, 224)
     ours = backbone.embed(pixels).reshape(2, len(spec.views), -1)
-    assert (backbone.provider, backbone.precision) == (runtime.CUDA, "float16")
+    assert (backbone.provider, backbone.precision) == (runtime.CUDA.name, "float16")
     assert np.vecdot(ours, reference(pixels)).min() > 0.999
+
+
+@pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("int8", 0.97)])
+def test_standard_operators_do_the_same(spec, reference, example_queries, precision, cosine):
+    graph = spec.standard_graph(None, 140, precision)
+    assert {node.domain for node in graph.graph.node} == {""}
+    session = runtime.Session(graph.SerializeToString(), providers=[runtime.CPU.name])
+    pixels = photos(example_queries, 140)[:1]
+    ours = runtime.run(session, pixels=pixels).reshape(len(spec.views), -1)
+    assert np.vecdot(ours, reference(pixels)[0]).min() > cosine

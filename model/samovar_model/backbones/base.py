@@ -4,12 +4,14 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from samovar_model.backbones import runtime
 from samovar_model.backbones.runtime import Precision, Session
 from samovar_model.errors import InferenceError
 from samovar_model.heads.base import Floats
@@ -52,6 +54,11 @@ class Backbone:
     def provider(self) -> str:
         return str(self.session.get_providers()[0])
 
+    @property
+    def wants_batches(self) -> bool:
+        """A GPU does, unless the graph's author fixed it at one image."""
+        return self.provider == runtime.CUDA.name and self.session.get_inputs()[0].shape[0] != 1
+
     def prepare(self, data: bytes, box: Box | None, max_pixels: int) -> NDArray[Any]:
         return preprocess(data, self.image_size, max_pixels, box)
 
@@ -63,14 +70,19 @@ class Backbone:
         """The rest of it: from what `embed` gave to each whole image's features (B, D)."""
         return np.stack(values)
 
+    def embed_text(self, text: str) -> Floats:
+        """Where it `reads_text`: a unit vector (T,), to compare with an image's last T features."""
+        raise InferenceError("This backbone reads no text.")
+
+    def try_one_image(self) -> Floats:
+        """Take a picture through every step, and give its features (1, D)."""
+        file = BytesIO()
+        Image.linear_gradient("L").resize((32, 32)).save(file, "BMP")
+        (values,) = self.embed(self.prepare(file.getvalue(), None, 32 * 32)[None])
+        return self.finish([values], None, lambda steps: [step() for step in steps])
+
     def _run(self, **inputs: NDArray[Any]) -> Floats:
-        try:
-            features: Floats = self.session.run(None, inputs)[0]
-        except Exception as error:  # the runtime's errors share no base class
-            raise InferenceError(f"The backbone failed: {error}") from error
-        if not np.isfinite(features).all():
-            raise InferenceError("The backbone gave features that are not finite.")
-        return features
+        return runtime.run(self.session, **inputs)
 
 
 class ConditionedBackbone(Backbone):

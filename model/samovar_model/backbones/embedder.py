@@ -1,5 +1,6 @@
 """Turn image files into embeddings, on all cores, and each image only once."""
 
+import hashlib
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
@@ -23,6 +25,7 @@ Outcome = Embedding | InputError
 T = TypeVar("T")
 
 _ENTRY_OVERHEAD = 512  # bytes that Python and the cache spend on an entry beside its values
+_CACHED_TEXTS = 10_000  # 3 kB each
 
 
 @dataclass
@@ -55,13 +58,14 @@ class Embedder:
         self._max_pixels = max_pixels
         self._forward: Callable[[NDArray[Any]], NDArray[Any]] = (
             Batcher(backbone.embed)
-            if backbone.provider == runtime.CUDA
+            if backbone.wants_batches
             else lambda pixels: backbone.embed(pixels[None])[0]
         )
         self._pool = self._new_pool()
         room = 2**20 * (backbone.cache_mb if cache_mb is None else cache_mb)
-        self._lock = threading.Lock()  # guards the three below
+        self._lock = threading.Lock()  # guards the four below
         self._cache: LRUCache[bytes, Embedding] = LRUCache(room, getsizeof=_size)
+        self._texts: LRUCache[bytes, Floats] = LRUCache(_CACHED_TEXTS)
         self._in_flight: dict[bytes, Future[Outcome]] = {}
         self._stats = Stats()
 
@@ -82,6 +86,19 @@ class Embedder:
             return self._take_turns(map(submit, images), cancelled)
         finally:
             self._count(waiting=-waiting)
+
+    def embed_texts(self, texts: Sequence[str], cancelled: threading.Event | None = None) -> Floats:
+        """Names or descriptions as unit vectors (N, T); see `Backbone.embed_text`.
+
+        Each runs alone, so it cannot depend on the others, and a repeated one does not run again.
+        """
+        digests = {text: hashlib.sha256(ascii(text).encode()).digest() for text in texts}
+        with self._lock:
+            vectors = {t: self._texts[d] for t, d in digests.items() if d in self._texts}
+        new = [text for text in digests if text not in vectors]
+        steps = (partial(self._read, digests[text], text) for text in new)
+        vectors.update(zip(new, self.run(steps, cancelled), strict=True))
+        return np.stack([vectors[text] for text in texts])
 
     def run(
         self, work: Iterable[Callable[[], T]], cancelled: threading.Event | None = None
@@ -160,6 +177,15 @@ class Embedder:
         finally:
             with self._lock:
                 del self._in_flight[digest]
+
+    def _read(self, digest: bytes, text: str) -> Floats:
+        with self._lock:
+            vector = self._texts.get(digest)  # another caller may have asked just before
+        if vector is None:
+            vector = self.backbone.embed_text(text)
+            with self._lock:
+                self._texts[digest] = vector
+        return vector
 
     def _watch(self, step: Callable[[], T]) -> T:
         """Run a step of the backbone, and count its time or its failure."""

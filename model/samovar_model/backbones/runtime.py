@@ -1,79 +1,112 @@
 """What this machine can run, and ONNX Runtime sessions on it."""
 
 import ctypes
+import io
 import math
 import os
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
 
-from samovar_model.errors import ModelError
+from samovar_model.errors import InferenceError, ModelError
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads
 import onnxruntime as ort
 
 Session: TypeAlias = ort.InferenceSession
-Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+Device: TypeAlias = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")]
 Arithmetic: TypeAlias = Literal["auto", "float32", "int8"]  # what a user asks for
 Precision: TypeAlias = Literal["float32", "float16", "int8", "int8-reduced"]
 
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+class Provider(NamedTuple):
+    name: str
+    gpu: int = 0
+
+    @property
+    def options(self) -> dict[str, int]:
+        """Left alone, CUDA would round float32 products to TF32's ten bits."""
+        return {"device_id": self.gpu, "use_tf32": 0} if self.name == CUDA.name else {}
+
+
+CPU, CUDA = Provider("CPUExecutionProvider"), Provider("CUDAExecutionProvider")
+CUDA_ADVICE = "The `gpu` extra installs CUDA's libraries and cuDNN."
 
 # A graph of one node, to ask the runtime about this machine. It is kept in a file because
 # importing `onnx` to write it would slow every start; tests/fixtures/make.py holds its source.
 PROBE = Path(__file__).with_name("probe.onnx")
 
 
-def open_session(graph: Path, provider: str) -> Session:
+def open_session(graph: Path, provider: Provider) -> Session:
     """A session that computes on its caller's thread, since the embedder shares out the cores."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = 1
     try:
-        return Session(graph, options, [provider], enable_fallback=False)
+        return Session(graph, options, [provider.name], [provider.options], enable_fallback=False)
     except Exception as error:  # the runtime's errors share no base class
-        raise ModelError(f"ONNX Runtime cannot load {graph.name} on {provider}: {error}") from error
+        message = f"ONNX Runtime cannot load {graph.name} on {provider.name}: {error}"
+        raise ModelError(message) from error
 
 
-def choose(device: Device, arithmetic: Arithmetic) -> tuple[str, Precision]:
+def run(session: Session, **inputs: NDArray[Any]) -> NDArray[Any]:
+    try:
+        features: NDArray[Any] = session.run(None, inputs)[0]
+    except Exception as error:
+        raise InferenceError(f"The backbone failed: {error}") from error
+    if not np.isfinite(features).all():
+        raise InferenceError("The backbone gave features that are not finite.")
+    return features
+
+
+def choose(device: Device, arithmetic: Arithmetic) -> tuple[Provider, Precision]:
     """The provider and the precision for a graph that we build ourselves."""
     if arithmetic == "int8":
-        if device == "cuda":
+        if device.startswith("cuda"):
             raise ModelError("int8 runs on the CPU only; on CUDA, choose auto or float32.")
         return CPU, integer_precision()
     provider = choose_provider(device)
     return provider, fastest_precision(provider) if arithmetic == "auto" else "float32"
 
 
-def choose_provider(device: Device) -> str:
+def choose_provider(device: Device) -> Provider:
     if device == "cpu":
         return CPU
-    obstacle = _cuda_obstacle()
-    if obstacle and device == "cuda":
-        raise ModelError(f"CUDA cannot be used: {obstacle}", code="cuda_unavailable")
-    return CPU if obstacle else CUDA
+    cuda = CUDA._replace(gpu=int(device.partition(":")[2] or 0))
+    obstacle = _cuda_obstacle(cuda)
+    if obstacle and device != "auto":
+        raise cuda_refusal(obstacle)
+    return CPU if obstacle else cuda
 
 
-def _cuda_obstacle() -> str | None:
+def cuda_refusal(obstacle: str) -> ModelError:
+    return ModelError(f"CUDA cannot be used: {obstacle}", code="cuda_unavailable")
+
+
+def _cuda_obstacle(cuda: Provider) -> str | None:
     """Why CUDA will not work. The runtime lists it, and falls back silently, even if it cannot."""
-    if CUDA not in ort.get_available_providers():
+    if cuda.name not in ort.get_available_providers():
         return "this build of ONNX Runtime has no CUDA provider."
     try:
         ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     except OSError as error:
         return f"no NVIDIA driver was found ({error})."
-    ort.preload_dlls()
+    with redirect_stdout(io.StringIO()):  # it prints its failures, where CSV or JSON may be going
+        ort.preload_dlls()
     try:
-        if CUDA in open_session(PROBE, CUDA).get_providers():
+        if cuda.name in open_session(PROBE, cuda).get_providers():
             return None
     except ModelError as error:
         return str(error)
-    return "its libraries did not load. The `gpu` extra installs them."
+    return f"its libraries did not load. {CUDA_ADVICE}"
 
 
-def fastest_precision(provider: str) -> Precision:
-    if provider == CUDA:
+def fastest_precision(provider: Provider) -> Precision:
+    if provider.name == CUDA.name:
         return "float16"
     precision = integer_precision()
     simd = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])

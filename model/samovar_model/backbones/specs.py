@@ -1,15 +1,18 @@
-"""What a bundle or a recipe says of its backbone. A new family is one entry in `AnyBackbone`."""
+"""What a bundle or a recipe says of its backbone, and how that becomes one that runs."""
 
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict
 
 from samovar_model.backbones import hub, runtime
 from samovar_model.backbones.base import Backbone, ConditionedBackbone, fingerprint_of
 from samovar_model.backbones.runtime import Arithmetic, Device, Precision
-from samovar_model.errors import ModelError
+from samovar_model.errors import InferenceError, ModelError
+
+if TYPE_CHECKING:
+    import onnx
 
 BACKBONE_FILE = "backbone.onnx"
 
@@ -19,70 +22,39 @@ class Record(BaseModel):
 
 
 class BackboneSpec(Record, ABC):
-    """A backbone that does not train."""
+    """A backbone that does not train. Its methods' `folder` is the bundle's."""
 
-    files: ClassVar[tuple[str, ...]] = ()  # that it keeps in the bundle's folder
+    files: ClassVar[tuple[str, ...]] = ()  # that it keeps in that folder
     patch: ClassVar[int] = 1  # the image's side is a multiple of this
 
     @property
     def n_views(self) -> int:
         return 1
 
+    def open(
+        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
+    ) -> Backbone:
+        """Make it ready to run. CUDA has to run an image, since cuDNN only loads then."""
+        backbone = self.load(folder, image_size, device, arithmetic)
+        if backbone.provider == runtime.CUDA.name:
+            try:
+                backbone.try_one_image()
+            except InferenceError as error:
+                if device != "auto":
+                    raise runtime.cuda_refusal(f"{error} {runtime.CUDA_ADVICE}") from error
+                return self.load(folder, image_size, "cpu", arithmetic)
+        return backbone
+
     @abstractmethod
-    def open(
+    def load(
         self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
-    ) -> Backbone:
-        """Make it ready to run. `folder` is the bundle's."""
+    ) -> Backbone: ...
 
-
-class View(Record):
-    """A summary of one layer's tokens. An image's features are its views, end to end."""
-
-    layer: int = Field(ge=1, le=12)
-    pool: Literal[
-        "class",  # the class token
-        "read",  # what the class token's attention gathered
-        "attended",  # the patches, weighted by the last layer's attention
-        "centre",  # the patches, weighted towards the middle of the image
-        "spread",  # each channel's standard deviation over the patches
-    ]
-
-    @model_validator(mode="after")
-    def _is_computed(self) -> Self:
-        if self.layer == 12 and self.pool not in ("class", "read"):
-            raise ValueError("the last layer computes only the class token")
-        return self
-
-
-class Dinov2(BackboneSpec):
-    """A frozen backbone, fetched from Hugging Face on first use."""
-
-    kind: Literal["dinov2"] = "dinov2"
-    repository: str
-    revision: str
-    sha256: str  # of its model.safetensors
-    float_mlps: tuple[int, ...]  # layers whose outlying activations do not survive 8 bits
-    views: tuple[View, ...] = Field(min_length=1)
-
-    patch: ClassVar[int] = 14
-
-    @property
-    def n_views(self) -> int:
-        return len(self.views)
-
-    def open(
-        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
-    ) -> Backbone:
-        provider, precision = runtime.choose(device, arithmetic)
-        fingerprint = fingerprint_of(self.model_dump_json(), image_size, precision)
-        graph = hub.cached_graph(fingerprint, lambda: self.build(image_size, precision))
-        return Backbone(runtime.open_session(graph, provider), image_size, precision, fingerprint)
-
-    def build(self, image_size: int, precision: Precision) -> bytes:
-        from samovar_model.backbones.dinov2 import Builder  # only the first start needs `onnx`
-
-        weights = hub.download_weights(self.repository, self.revision, self.sha256)
-        return Builder(self, weights, precision).build(image_size).SerializeToString()
+    @abstractmethod
+    def standard_graph(
+        self, folder: Path, image_size: int, precision: Precision
+    ) -> "onnx.ModelProto":
+        """Its graph, from `pixels` to `features`, with no operator that only ONNX Runtime has."""
 
 
 class OnnxFile(BackboneSpec):
@@ -96,7 +68,7 @@ class OnnxFile(BackboneSpec):
 
     files: ClassVar[tuple[str, ...]] = (BACKBONE_FILE,)
 
-    def open(
+    def load(
         self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
     ) -> Backbone:
         graph = folder / BACKBONE_FILE
@@ -106,5 +78,10 @@ class OnnxFile(BackboneSpec):
             raise ModelError(f"{graph} must take {sorted(kind.inputs)}.", code="damaged_model")
         return kind(session, image_size, "float32", fingerprint_of(hub.sha256(graph), image_size))
 
+    def standard_graph(
+        self, folder: Path, image_size: int, precision: Precision
+    ) -> "onnx.ModelProto":
+        """The file as it is, with whichever operators its author chose."""
+        import onnx
 
-AnyBackbone: TypeAlias = Annotated[Dinov2 | OnnxFile, Field(discriminator="kind")]
+        return onnx.load(folder / BACKBONE_FILE)
