@@ -15,7 +15,7 @@ applications:
       - name: Samovar
         ray_actor_options:
           num_cpus: 2
-          num_gpus: 0 # 0.25 puts four replicas on a GPU; add `device: cuda` to args
+          num_gpus: 0 # stays on the CPU; 0.25 and `device: cuda` in args put four on a GPU
         max_ongoing_requests: 16
         max_queued_requests: 128 # at each proxy; more get a 503
         autoscaling_config:

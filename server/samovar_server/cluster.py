@@ -1,7 +1,9 @@
 """The same app as Ray Serve replicas. A Serve config names it `samovar_server.cluster:app`."""
 
+from dataclasses import replace
 from typing import Any
 
+import ray
 from fastapi import FastAPI
 from ray import serve
 
@@ -20,6 +22,8 @@ class Samovar:
         settings = read_settings(**args)
         if not (settings.database or "").startswith("postgres"):
             raise ValueError("replicas must share a database: set SAMOVAR_DATABASE=postgresql://…")
+        if settings.device == "auto" and not ray.get_gpu_ids():  # Ray leaves others' GPUs visible
+            settings = replace(settings, device="cpu")
         self._app = prepare(settings)
 
     def __serve_build_asgi_app__(self) -> FastAPI:

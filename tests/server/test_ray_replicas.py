@@ -75,6 +75,17 @@ def cluster(postgres, tiny_model, tmp_path_factory, free_port, wait_until):
                 process.kill()
 
 
+@pytest.mark.parametrize(("gpus", "device"), [([], "cpu"), ([0], "auto")])
+def test_a_replica_uses_a_gpu_only_if_ray_gave_it_one(monkeypatch, gpus, device):
+    from samovar_server import cluster
+
+    started = []
+    monkeypatch.setattr("ray.get_gpu_ids", lambda: gpus)
+    monkeypatch.setattr(cluster, "prepare", started.append)
+    cluster.Samovar({"database": "postgresql://"})
+    assert [settings.device for settings in started] == [device]
+
+
 def test_replicas_answer_as_one_process_does(cluster, http, episode, refusal):
     url, _ = cluster
     expected = http.post("/episodes/predict", json=episode).json()
