@@ -11,6 +11,7 @@ services:
       - SAMOVAR_ALLOWED_HOSTS
       - SAMOVAR_API_KEY
       - SAMOVAR_MODEL
+      - SAMOVAR_PREDICT_KEY
     volumes:
       - cache:/cache
       - data:/data

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 
 @pytest.fixture(scope="session")
@@ -63,6 +64,47 @@ def refusal():
         return reply.json()
 
     return refusal
+
+
+@pytest.fixture(scope="session")
+def metric():
+    def metric(url, name, **labels):
+        """The sum of the series with this name and these labels."""
+        families = text_string_to_metric_families(client.get(f"{url}/metrics").text)
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+    with httpx.Client(timeout=60, headers={"Connection": "close"}) as client:
+        yield metric
+
+
+@pytest.fixture(scope="session")
+def before_embedding():
+    def before_embedding(app, hook):
+        """Have the app's real predictor call `hook(cancelled)` first."""
+        predictor = app.state.service.predictor
+        embed_each = predictor.embed_each
+
+        def hooked(images, *, cancelled):
+            hook(cancelled)
+            return embed_each(images, cancelled=cancelled)
+
+        predictor.embed_each = hooked
+
+    return before_embedding
+
+
+@pytest.fixture(scope="session")
+def program():
+    def program(name):
+        if not (path := shutil.which(name) or shutil.which(name, path="/usr/sbin")):
+            give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+            give_up(f"{name} is not installed")
+        return path
+
+    return program
 
 
 @pytest.fixture(scope="session")

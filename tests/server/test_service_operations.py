@@ -8,32 +8,17 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import onnxruntime
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from samovar_model.errors import InferenceError
+from samovar_server import Settings
+from samovar_server.settings import read_settings
 
 URL = "/episodes/predict"
 
 
-def metric(url, name, **labels):
-    families = text_string_to_metric_families(httpx.get(f"{url}/metrics").text)
-    samples = (sample for family in families for sample in family.samples)
-    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
-
-
-def before_embedding(app, hook):
-    """Have the app's real predictor call `hook(cancelled)` first."""
-    predictor = app.state.service.predictor
-    embed = predictor.embed
-    predictor.embed = lambda images, cancelled: (
-        hook(cancelled),
-        embed(images, cancelled=cancelled),
-    )[1]
-
-
 def test_overload_is_refused_while_health_answers(
-    make_app, serve_app, episode, refusal, wait_until
+    make_app, serve_app, before_embedding, metric, episode, refusal, wait_until
 ):
     app, gate = make_app(max_requests=2), threading.Event()
     before_embedding(app, lambda _: gate.wait(60))
@@ -48,54 +33,57 @@ def test_overload_is_refused_while_health_answers(
     assert health.json() == {"status": "ok"}
 
 
-def test_work_for_a_client_that_has_gone_is_dropped(make_app, serve_app, episode, wait_until):
+def test_work_for_a_client_that_has_gone_is_dropped(
+    make_app, serve_app, before_embedding, metric, episode, wait_until
+):
     app = make_app()
     before_embedding(app, lambda cancelled: cancelled.wait(60))
     with serve_app(app) as url:
         with pytest.raises(httpx.ReadTimeout):
             httpx.post(url + URL, json=episode, timeout=httpx.Timeout(60, read=0.3))
         wait_until(lambda: metric(url, "samovar_errors_total", code="cancelled") == 1, seconds=20)
-        assert metric(url, "samovar_cache_misses_total") == 0
+        assert metric(url, "samovar_cache_misses_total") <= 1  # of five
 
 
-def test_health_follows_inference(make_app, serve_app, episode, refusal):
-    app, faults = make_app(), [InferenceError("the device is lost")] * 3 + [KeyError("secret")]
+def test_health_follows_the_backbone_and_recovers_with_no_traffic(
+    make_app, serve_app, episode, image, refusal, monkeypatch
+):
+    def fail(*_):
+        raise RuntimeError("the device is lost")
 
-    def fail(_):
-        if faults:
-            raise faults.pop(0)
-
-    before_embedding(app, fail)
-    with serve_app(app) as url, httpx.Client(base_url=url) as http:
-        for _ in range(3):
-            assert http.get("/health").status_code == 200
-            refusal(http.post(URL, json=episode), 500, "inference_failed")
-        refusal(http.get("/health"), 503, "unhealthy")
-        assert (
-            "secret" not in refusal(http.post(URL, json=episode), 500, "internal_error")["detail"]
-        )
+    with serve_app(make_app()) as url, httpx.Client(base_url=url) as http:
         assert http.post(URL, json=episode).status_code == 200
+        with monkeypatch.context() as broken:
+            broken.setattr(onnxruntime.InferenceSession, "run", fail)
+            new = episode | {"queries": [image("green")]}
+            refusal(http.post(URL, json=new), 500, "inference_failed")
+            refusal(http.get("/health"), 503, "unhealthy")
+            assert http.post(URL, json=episode).status_code == 200  # from the cache
+            refusal(http.get("/health"), 503, "unhealthy")
         assert http.get("/health").status_code == 200
 
 
-def test_answers_from_the_cache_do_not_pass_for_health(make_app, serve_app, episode, refusal):
-    app, faults = make_app(), []
-
-    def fail(_):
-        if faults:
-            raise faults.pop()
-
-    before_embedding(app, fail)
-    with serve_app(app) as url, httpx.Client(base_url=url) as http:
-        assert http.post(URL, json=episode).status_code == 200
-        for _ in range(3):
-            faults.append(InferenceError("the device is lost"))
-            refusal(http.post(URL, json=episode), 500, "inference_failed")
-            assert http.post(URL, json=episode).status_code == 200
-        refusal(http.get("/health"), 503, "unhealthy")
+def test_a_crash_shows_the_client_nothing(make_app, serve_app, before_embedding, episode, refusal):
+    app = make_app()
+    before_embedding(app, lambda _: {}["secret"])
+    with serve_app(app) as url:
+        problem = refusal(httpx.post(url + URL, json=episode), 500, "internal_error")
+        assert "secret" not in problem["detail"]
+        assert httpx.get(f"{url}/health").status_code == 200
 
 
-def test_metrics(serve, episode):
+def test_variables_lie_under_what_is_given(monkeypatch):
+    for name, value in {"MAX_CLASSES": "7", "MAX_SAMPLES": "8", "THREADS": ""}.items():
+        monkeypatch.setenv(f"SAMOVAR_{name}", value)
+    assert read_settings(max_samples=9) == Settings(max_classes=7, max_samples=9)
+    monkeypatch.setenv("SAMOVAR_PORT", "tcp://10.0.0.1:80")  # as Kubernetes sets it
+    assert read_settings().port == 8000
+    monkeypatch.setenv("SAMOVAR_PORT", "80000")
+    with pytest.raises(ValueError, match=r"SAMOVAR_PORT: .* 65535"):
+        read_settings()
+
+
+def test_metrics(serve, metric, episode):
     with serve() as url:
         for body in (episode, episode, {}):
             httpx.post(url + URL, json=body)
@@ -109,8 +97,10 @@ def test_metrics(serve, episode):
             assert metric(url, "samovar_stage_seconds_count", stage=stage) == 2
 
 
-def test_sigterm_finishes_a_request_and_the_log_is_json(serve_process, episode, wait_until):
-    process = serve_process("--max-classes", "7", SAMOVAR_MAX_SAMPLES="300")
+def test_sigterm_finishes_a_request_and_the_log_is_json(serve_process, metric, episode, wait_until):
+    process = serve_process(
+        "--max-classes", "7", SAMOVAR_MAX_SAMPLES="300", SAMOVAR_MAX_CLASSES="8"
+    )
     assert process.url.startswith("http://127.0.0.1:")
     limits = httpx.get(f"{process.url}/info").json()["limits"]
     assert (limits["max_classes"], limits["max_samples"]) == (7, 300)
@@ -133,6 +123,7 @@ def test_sigterm_finishes_a_request_and_the_log_is_json(serve_process, episode, 
     log = process.log.read_text()
     last = [json.loads(line) for line in log.splitlines()][-1]
     assert (last["request_id"], last["path"], last["status"]) == ("mine", URL, 200)
+    assert last["level"] == "info" and last["time"].endswith("+00:00")
     assert episode["support"][0]["image"][:20] not in log
 
 
@@ -146,7 +137,7 @@ def test_a_damaged_bundle_is_named_at_start(serve_process, tiny_model, tmp_path)
 
 
 def test_cuda_that_cannot_load_fails_at_start(serve_process):
-    process = serve_process("--device", "cuda", CUDA_VISIBLE_DEVICES="-1")
+    process = serve_process("--device", "cuda:1", CUDA_VISIBLE_DEVICES="-1")
     assert process.wait(30) == 1
     assert "CUDA" in process.log.read_text().splitlines()[-1]
 

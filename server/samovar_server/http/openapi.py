@@ -29,8 +29,9 @@ def _refer_to(model: type[BaseModel]) -> dict[str, str]:
 
 def _form_fields(schema: type[BaseModel]) -> dict[str, Any]:
     """The page cannot name a field after a label, so it sends `support` and `labels` apart."""
-    files = {"type": "array", "items": {"type": "string", "format": "binary"}}
-    labels = {"type": "array", "items": {"type": "string", "example": "cat"}, "default": []}
+    empty = {"type": "array", "default": []}  # or the page would start each with the text "string"
+    files = empty | {"items": {"type": "string", "format": "binary"}}
+    labels = empty | {"items": {"type": "string", "example": "cat"}}
     fields: dict[str, Any] = {}
     if "support" in schema.model_fields:
         fields["support"] = files | {"description": "Image files of the examples."}
