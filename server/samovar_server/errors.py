@@ -40,6 +40,10 @@ class EmptyClassifierError(SamovarError):
     code = "empty_classifier"
 
 
+class PreconditionError(SamovarError):
+    code = "revision_mismatch"
+
+
 class OverloadedError(SamovarError):
     code = "overloaded"
 

@@ -24,7 +24,7 @@ class Service:
             fit_cache_mb=settings.fit_cache_mb,
             max_pixels=settings.max_pixels,
         )
-        self.classifiers = SavedClassifiers(settings, self.predictor)
+        self.classifiers = SavedClassifiers(settings, self.predictor.info)
         self.admission = Admission(settings)
         self.metrics = Metrics(self.predictor, self.admission)
         self.predictor.embed_each = self.metrics.stage("embed")(self.predictor.embed_each)  # type: ignore[method-assign]

@@ -22,6 +22,7 @@ class Limits:
     max_pixels: int = _setting(210_000_000, "Pixels in an image.", ge=1)
     max_images: int = _setting(8_000, "Images in a request or a saved classifier.", ge=1)
     max_classes: int = _setting(2_000, "Classes in a support set.", ge=1)
+    max_revisions: int = _setting(1_000, "Revisions kept of a saved classifier.", ge=1)
     max_probabilities: int = _setting(1_000_000, "Queries × classes in a reply.", ge=1)
     max_label_length: int = _setting(256, "Characters in a label.", ge=1)
     max_description_length: int = _setting(1_000, "Characters in a class's description.", ge=1)

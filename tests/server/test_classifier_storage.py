@@ -28,13 +28,13 @@ from PIL import Image
 
 from samovar_model.bundle import Bundle, save_bundle
 from samovar_server.classifiers.database import Database
-from samovar_server.classifiers.tables import metadata
+from samovar_server.classifiers.database.tables import metadata
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/classifiers-v1.db"
 
 
 def test_migrations_build_the_tables_that_the_code_uses(new_database):
-    with closing(Database(new_database())) as database, database.transaction() as connection:
+    with closing(Database(new_database())) as database, database.writing("") as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
@@ -48,13 +48,13 @@ def test_a_version_1_database_still_answers(connect, image, tmp_path):
 def test_a_newer_database_is_refused(connect, new_database, support, episode, refusal):
     url = new_database()
     with closing(Database(url)) as database:
-        with database.transaction() as connection:
+        with database.writing("") as connection:
             connection.execute(sa.text("UPDATE alembic_version SET version_num = '99'"))
         with connect(database=url) as http:
             reply = http.put("/classifiers/a", json={"support": support("red")})
             assert "99" in refusal(reply, 503, "database_too_new")["detail"]
             assert http.post("/episodes/predict", json=episode).status_code == 200
-        with database.transaction() as connection:
+        with database.writing("") as connection:
             assert connection.scalar(sa.text("SELECT count(*) FROM classifiers")) == 0
 
 

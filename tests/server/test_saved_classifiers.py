@@ -64,7 +64,7 @@ def test_it_answers_as_an_episode_does(http, support, image):
     for warning in expected["warnings"]:
         indices = [int(pointer.split("/")[2]) for pointer in warning["pointers"]]
         warning["pointers"] = [f"/examples/{saved[index]['id']}" for index in indices]
-    assert http.post("/classifiers/même nom/predict", json=ask).json() == expected
+    assert http.post("/classifiers/même nom/predict", json=ask).json() == expected | {"revision": 1}
 
 
 def test_repeating_a_write_changes_nothing(http, url, support):

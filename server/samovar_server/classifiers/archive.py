@@ -1,108 +1,297 @@
-"""A support set as a zip of class folders."""
+"""A classifier as a zip of class folders, with all that is needed to bring it back exactly."""
 
 import json
 import re
+import tempfile
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterable
-from typing import IO
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt
 
-from samovar_model import Example, InputError
-from samovar_model.folders import is_clutter, is_image_name
-from samovar_server.errors import BodySizeError, MalformedError
-from samovar_server.http.limits import enforce, too_many_items
-from samovar_server.http.schemas import Label
+import samovar_datasets
+from samovar_datasets import DatasetError, Item, is_clutter
+from samovar_model import Box, Embedding, Example, InputError
+from samovar_server.classifiers import copies
+from samovar_server.classifiers.bodies import Contribution
+from samovar_server.classifiers.edits import Edit, Record, sha256
+from samovar_server.errors import BodySizeError, MalformedError, StorageError
+from samovar_server.http.limits import check_request, enforce, too_many_items
+from samovar_server.http.schemas import FileName, Label
 from samovar_server.settings import Limits
 
+if TYPE_CHECKING:
+    from samovar_server.classifiers.store import Head, Reader
+
+VERSION = 2  # the first had only the folders and labels.json
+
 _LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name
+_MANIFEST = "samovar.json"
+_FEATURES = "samovar.bin"  # an .npy file for each example that has features, end to end
 _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f/\\:*?"<>|]|^[ .]|[ .]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE
 )
+_MANIFEST_BYTES_PER_ITEM = 4096  # on average; an example takes about 500
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    MemoryError,
+    RuntimeError,
+    ValueError,
+)
+
+_Digest = Annotated[bytes, Field(min_length=32, max_length=32)]
 
 
-def write(file: IO[bytes], examples: Iterable[tuple[str, str, bytes]]) -> None:
-    """Write (file name, label, image) triples."""
-    folders: dict[str, str] = {}
-    taken = {_LABELS}
-    with zipfile.ZipFile(file, "w") as archive:
-        for file_name, label, image in examples:
-            if label not in folders:
-                folders[label] = _folder_for(label, taken)
-                taken.add(folders[label].casefold())
-            archive.writestr(f"{folders[label]}/{file_name}", image)
-        if renamed := {folder: label for label, folder in folders.items() if folder != label}:
-            archive.writestr(_LABELS, json.dumps(renamed, ensure_ascii=False, indent=2))
+class _Entry(BaseModel, ser_json_bytes="hex", val_json_bytes="hex"):
+    path: str
+    label: Label
+    id: str
+    file: FileName | None
+    box: Box | None
+    sha256: _Digest  # of the file at `path`, by which it is known if it is moved
+    digest: _Digest
+    embedded: _Digest | None = None  # the digest that its features carry
+    features_bytes: NonNegativeInt = 0
 
 
-def _folder_for(label: str, taken: set[str]) -> str:
-    """A name that any file system takes, even one that ignores case."""
-    name = unicodedata.normalize("NFC", label).encode()[:200].decode(errors="ignore")
-    name = _UNSAFE.sub("_", name)
-    name = f"_{name}" if is_clutter(name) else name
-    folder, number = name, 1
-    while folder.casefold() in taken:
-        number += 1
-        folder = f"{name} ({number})"
-    return folder
+class _Versioned(BaseModel):
+    version: int
 
 
-def read(file: IO[bytes], limits: Limits) -> list[Example]:
-    """The images in class folders, which may all lie in one enclosing folder."""
-    # zipfile builds an object for every entry before we could count them.
-    chunks = iter(lambda: file.read(2**20), b"")
-    if sum(chunk.count(b"PK\x01\x02") for chunk in chunks) > 4 * limits.max_images + 100:
-        raise too_many_items(limits)
+class _Manifest(_Versioned):
+    revision: int
+    features_fingerprint: str
+    classes: list[dict[str, Any]]
+    options: dict[str, Any]
+    examples: list[_Entry] = Field(fail_fast=True)
+
+
+# Writing
+
+
+def write(reader: "Reader", head: "Head", fingerprint: str) -> IO[bytes]:
+    """To a temporary file, so that a slow client holds no connection to the database."""
+    state = reader.state(head)
     try:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 (the reply closes it)
+        with zipfile.ZipFile(file, "w") as archive:
+            entries = _write_images(archive, reader, state.examples)
+            _write_features(archive, reader, entries)
+            manifest = _Manifest(
+                version=VERSION,
+                revision=head.number,
+                features_fingerprint=fingerprint,
+                classes=[{"label": k, "description": v} for k, v in state.setup.classes.items()],
+                options=state.setup.options,
+                examples=entries,
+            )
+            archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1), zipfile.ZIP_DEFLATED)
+    except OSError as error:
+        raise StorageError("there is no room for a temporary file") from error
+    return file
+
+
+def _write_images(
+    archive: zipfile.ZipFile, reader: "Reader", examples: Sequence[Record]
+) -> list[_Entry]:
+    names = _Names(_LABELS, _MANIFEST, _FEATURES)
+    folders = {label: names.take(label) for label in dict.fromkeys(e.label for e in examples)}
+    files = defaultdict[str, _Names](_Names)
+    written: dict[tuple[str, bytes], tuple[str, bytes]] = {}  # boxes in one picture share a file
+    entries = []
+    for example, image in reader.with_copies(examples):
+        if (example.label, example.copy) not in written:
+            name = files[example.label].take(*_file_name(example, image))
+            archive.writestr(path := f"{folders[example.label]}/{name}", image)
+            written[example.label, example.copy] = path, sha256(image)
+        path, checksum = written[example.label, example.copy]
+        entries.append(_Entry(path=path, sha256=checksum, **vars(example)))
+    renamed = {folder: label for label, folder in folders.items() if folder != label}
+    archive.writestr(_LABELS, json.dumps(renamed, ensure_ascii=False, indent=2))
+    return entries
+
+
+def _write_features(archive: zipfile.ZipFile, reader: "Reader", entries: list[_Entry]) -> None:
+    with archive.open(_FEATURES, "w", force_zip64=True) as file:
+        for start in range(0, len(entries), 64):
+            some = entries[start : start + 64]
+            embeddings = dict(reader.embeddings([entry.digest for entry in some]))
+            for entry in some:
+                if embedding := embeddings.get(entry.digest):
+                    entry.embedded = embedding.digest
+                    entry.features_bytes = file.write(embedding.to_bytes())
+
+
+def _file_name(example: Record, image: bytes) -> tuple[str, str]:
+    """Its own stem, and a suffix that is true of the copy."""
+    name = PurePosixPath((example.file or f"{example.id:0>6}").replace("\\", "/"))
+    suffix = copies.suffix(image)
+    return name.stem, name.suffix if name.suffix.lower().replace("e", "") == suffix else suffix
+
+
+class _Names:
+    """Hands out names that any file system takes, even one that ignores case."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = set(taken)
+        self._clashes = defaultdict[str, int](lambda: 1)
+
+    def take(self, text: str, suffix: str = "") -> str:
+        stem = unicodedata.normalize("NFC", text).encode()[:200].decode(errors="ignore")
+        stem = _UNSAFE.sub("_", stem)
+        stem = f"_{stem}" if not stem or is_clutter(stem) else stem
+        name = stem + suffix
+        while name.casefold() in self._taken:
+            self._clashes[stem.casefold()] += 1
+            name = f"{stem} ({self._clashes[stem.casefold()]}){suffix}"
+        self._taken.add(name.casefold())
+        return name
+
+
+# Reading
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    exported: Edit  # what its manifest vouches for
+    others: list[Example]
+    notes: list[str]
+
+
+def read(file: IO[bytes], split: str | None, fingerprint: str, limits: Limits) -> Unpacked:
+    # zipfile builds an object for every entry before we could count them.
+    if file.read().count(b"PK\x01\x02") > 4 * limits.max_images + 100:
+        raise too_many_items(limits)
+    bounds = samovar_datasets.Limits(
+        limits.max_images, limits.max_body_bytes, limits.max_label_length
+    )
+    with _translated(limits):
+        try:
+            dataset = samovar_datasets.read(file, split=split, limits=bounds)
+            items, notes, empty = dataset.items, dataset.notes, None
+        except DatasetError as error:
+            if error.code != "no_classes":
+                raise
+            items, notes, empty = [], [], error  # an export may have only names
         with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
-            return _read(archive, limits)
-    except UnicodeDecodeError as error:
-        raise MalformedError("the zip's file names are not in UTF-8") from error
-    except ValidationError as error:
-        raise MalformedError(f"the zip's {_LABELS} must map folders to labels") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-        raise MalformedError("expected a zip file, whole and with no password") from error
+            top = _top_of_export(archive)
+            manifest = None if top is None else _read_manifest(archive, top, limits)
+            if empty and (not manifest or manifest.examples):
+                raise empty
+            if top is None or not manifest:
+                return Unpacked(Edit(start_over=True), [_example(item) for item in items], notes)
+            same_model = manifest.features_fingerprint == fingerprint
+            features = dict(_read_features(archive, top, manifest)) if same_model else {}
+        if manifest.examples and not same_model:
+            notes.append("another model or precision made this export, so its answers will differ")
+        found, others = _match(items, manifest.examples)
+        return Unpacked(_edit(manifest, found, features, limits), others, notes)
 
 
-def _read(archive: zipfile.ZipFile, limits: Limits) -> list[Example]:
-    entries = {}
-    for entry in archive.infolist():
-        path = tuple(re.split(r"[/\\]", entry.filename.removeprefix("./")))
-        if not any(map(is_clutter, path)):
-            entries[path] = entry
-    paths = [path for path in entries if len(path) > 1 and is_image_name(path[-1])]
-    depth = int(_enclosed(paths))
-    paths = [path for path in paths if len(path) > depth + 1 and path[depth].strip()]
-    if not paths:
-        message = "the zip has no class folders with images; expected LABEL/IMAGE.jpg"
-        raise InputError(message, code="no_classes")
-    enforce(limits, "max_images", len(paths), "images in the zip")
-    if sum(entry.file_size for entry in entries.values()) > limits.max_body_bytes:
-        raise BodySizeError("the unpacked zip", limits)
-
-    def unpack(entry: zipfile.ZipInfo) -> bytes:
-        # Only these two methods can be held to the size that the entry declares.
-        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise MalformedError("the zip must be stored or deflated, as most tools do by default")
-        with archive.open(entry) as member:
-            return member.read(entry.file_size)
-
-    renamed: dict[str, str] = {}
-    if table := entries.get((*paths[0][:depth], _LABELS)):
-        renamed = TypeAdapter(dict[str, Label]).validate_json(unpack(table)[: 2**23])
-    members = []
-    for path in paths:
-        folder = unicodedata.normalize("NFC", path[depth])
-        label = renamed.get(folder, folder)
-        enforce(limits, "max_label_length", len(label), "characters in a folder's label")
-        members.append(Example(label, unpack(entries[path]), file="/".join(path)))
-    return members
+def _example(item: Item) -> Example:
+    return Example(str(item.label), item.read(), item.box, item.name.rpartition("/")[2][-1024:])
 
 
-def _enclosed(paths: list[tuple[str, ...]]) -> bool:
-    """Whether a lone top folder holds the classes, rather than being the only class."""
-    inner = {path[1] for path in paths if len(path) > 2}
-    loose = any(len(path) == 2 for path in paths)
-    return len({path[0] for path in paths}) == 1 and (len(inner) > 1 or not loose)
+def _top_of_export(archive: zipfile.ZipFile) -> str | None:
+    """The path before the manifest's name: an export may have been unzipped and zipped again."""
+    tops = [name.removesuffix(_MANIFEST) for name in archive.namelist() if _is_manifest(name)]
+    return tops[0] if len(tops) == 1 else None
+
+
+def _is_manifest(path: str) -> bool:
+    return re.split(r"[/\\]", path)[-1] == _MANIFEST
+
+
+def _open(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    # Only these two methods can be held to the size that the entry declares.
+    if archive.getinfo(name).compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise MalformedError("the zip must be stored or deflated, as most tools do by default")
+    return archive.open(name)
+
+
+def _read_manifest(archive: zipfile.ZipFile, top: str, limits: Limits) -> _Manifest:
+    with _open(archive, top + _MANIFEST) as file:
+        text = file.read(_MANIFEST_BYTES_PER_ITEM * (limits.max_images + limits.max_classes))
+    if (version := _Versioned.model_validate_json(text).version) > VERSION:
+        message = f"the zip has version {version}, from a newer Samovar; upgrade to import it"
+        raise InputError(message, code="archive_too_new")
+    return _Manifest.model_validate_json(text)
+
+
+def _read_features(
+    archive: zipfile.ZipFile, top: str, manifest: _Manifest
+) -> Iterator[tuple[bytes, Embedding]]:
+    with _open(archive, top + _FEATURES) as file:
+        for entry in manifest.examples:
+            if entry.embedded:
+                data = file.read(min(entry.features_bytes, archive.getinfo(file.name).file_size))
+                yield entry.digest, Embedding.from_bytes(entry.embedded, data)
+
+
+def _match(
+    items: Sequence[Item], entries: Sequence[_Entry]
+) -> tuple[list[tuple[_Entry, bytes]], list[Example]]:
+    """The entries whose images are there, and the other images. Folders decide the labels."""
+    checksums = {item.name: sha256(item.read()) for item in {i.name: i for i in items}.values()}
+    images = {checksums[item.name]: item.read() for item in items}
+    placed = {(checksums[item.name], str(item.label)) for item in items}
+    listed = {(entry.sha256, entry.label) for entry in entries}
+    moved_to = dict(sorted(placed - listed))
+    found = []
+    for entry in entries:
+        if (entry.sha256, entry.label) not in placed:
+            if entry.sha256 not in moved_to:
+                continue
+            entry.label = moved_to[entry.sha256]
+        found.append((entry, images[entry.sha256]))
+    matched = {(entry.sha256, entry.label) for entry, _ in found}
+    others = [item for item in items if (checksums[item.name], item.label) not in matched]
+    return found, [_example(item) for item in others]
+
+
+def _edit(
+    manifest: _Manifest,
+    found: Sequence[tuple[_Entry, bytes]],
+    features: dict[bytes, Embedding],
+    limits: Limits,
+) -> Edit:
+    setup = Contribution.model_validate({"classes": manifest.classes, **manifest.options})
+    check_request(setup, limits)
+    enforce(limits, "max_images", len(found), "examples in the zip")
+    return Edit(
+        start_over=True,
+        verbatim=True,
+        add=[Record("new", e.label, e.file, e.box, e.digest, e.sha256) for e, _ in found],
+        classes=setup.descriptions,
+        options=setup.saved_options,
+        copies={entry.sha256: image for entry, image in found},
+        embeddings={e.digest: features[e.digest] for e, _ in found if e.digest in features},
+    )
+
+
+@contextmanager
+def _translated(limits: Limits) -> Iterator[None]:
+    try:
+        yield
+    except DatasetError as error:
+        if error.limit == "max_bytes":
+            raise BodySizeError("the unpacked zip", limits) from None
+        if error.limit == "max_images":
+            enforce(limits, "max_images", error.value, "images in the zip")
+        if error.limit == "max_label_length":
+            enforce(limits, "max_label_length", error.value, "characters in a label")
+        if error.code == "malformed_zip":
+            raise MalformedError(str(error)[-600:]) from None
+        raise InputError(str(error)[-600:], code=error.code) from None
+    except _DAMAGE:
+        message = f"the zip's {_MANIFEST} or {_FEATURES} is damaged; remove both to import the rest"
+        raise MalformedError(message) from None

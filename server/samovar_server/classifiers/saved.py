@@ -1,29 +1,26 @@
-"""Saved classifiers: their examples embedded and stored, and fitted once a revision."""
+"""Saved classifiers, and how an edit becomes a revision."""
 
-import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from typing import IO, TYPE_CHECKING
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from samovar_model import Classification, Classifier, Embedding, Example, InputError, Predictor
 from samovar_model.errors import check_cancelled
-from samovar_server.classifiers import archive, copies
-from samovar_server.classifiers.records import NewExample, Written
-from samovar_server.errors import EmptyClassifierError, StorageError
-from samovar_server.http.schemas import Queries
+from samovar_model.results import ModelInfo
+from samovar_server.classifiers.bodies import Condition
+from samovar_server.classifiers.edits import Edit, Record, State, check_growth, compare
+from samovar_server.classifiers.replies import Change, Contents, SavedClass, SavedExample, Written
+from samovar_server.errors import StorageError
 from samovar_server.settings import Settings
 
 if TYPE_CHECKING:
-    from samovar_server.classifiers.store import Store
-    from samovar_server.http.request import AdmittedRequest
-
-_IMAGES_PER_STEP = 128
+    from samovar_server.classifiers.store import Store, Writer
 
 
 class SavedClassifiers:
-    def __init__(self, settings: Settings, predictor: Predictor) -> None:
+    def __init__(self, settings: Settings, info: ModelInfo) -> None:
         self._settings = settings
-        self._predictor = predictor
+        self._info = info
         self._store: Store | None = None
         self._opening = threading.Lock()
 
@@ -31,11 +28,11 @@ class SavedClassifiers:
         """Opened on first use, so that episodes wait neither for SQLAlchemy nor for a database."""
         from samovar_server.classifiers.store import Store
 
-        if not self._opening.acquire(timeout=10):
-            raise StorageError("the database is still being opened")
+        if not self._opening.acquire(timeout=5):
+            raise StorageError("the database is still being opened or upgraded")
         try:
-            fingerprint = self._predictor.info.features_fingerprint
-            self._store = self._store or Store(self._settings, fingerprint)
+            url, fingerprint = self._settings.database, self._info.features_fingerprint
+            self._store = self._store or Store(url, fingerprint)
             return self._store
         finally:
             self._opening.release()
@@ -44,72 +41,99 @@ class SavedClassifiers:
         if self._store:
             self._store.close()
 
-    def save(
-        self, name: str, support: Sequence[Example], cancelled: threading.Event, *, replace: bool
-    ) -> Written:
-        store, new = self.store(), []
-        for example, embedding in zip(support, self._embed(support, cancelled), strict=True):
-            check_cancelled(cancelled)
-            assert isinstance(example.image, bytes)
-            copy = copies.downsize(example.image, max_pixels=self._settings.max_pixels)
-            new.append(NewExample(example.label, copy, embedding))
-        return store.write(name, new, replace=replace)
+    def state(self, name: str) -> State:
+        with self.store().reading(name) as reader:
+            return reader.state(reader.head())
 
-    def export(self, name: str) -> IO[bytes]:
-        """Written to a file first, so that a slow reader holds no database connection."""
-        examples = (
-            (f"{id_:0>6}{copies.suffix(image)}", label, image)
-            for id_, label, image in self.store().images(name)
+    def image(self, name: str, id_: str) -> bytes:
+        with self.store().reading(name) as reader:
+            return reader.image(id_)
+
+    def contents(self, name: str, revision: int | None, *, limit: int, after: int) -> Contents:
+        with self.store().reading(name) as reader:
+            head = reader.head(revision)
+            state = reader.state(head)
+        counts = Counter(example.label for example in state.examples)
+        rest = [example for example in state.examples if int(example.id) > after]
+        return Contents(
+            **dict(self._written(name, head.number, state, rest[:limit])),
+            labels={label: counts[label] for label in sorted(state.labels)},
+            classes=[SavedClass(label=k, description=v) for k, v in state.setup.classes.items()],
+            options=state.setup.options,
+            next=rest[limit - 1].id if len(rest) > limit else None,
         )
-        try:
-            file = tempfile.TemporaryFile()  # noqa: SIM115 (the reply closes it)
-            archive.write(file, examples)
-            file.seek(0)
-        except OSError as error:
-            raise StorageError("there is no room for a temporary file") from error
-        return file
 
-    def fit(self, name: str, body: Queries, request: "AdmittedRequest") -> Classifier:
-        """The fitted classifier, once there is room to answer these queries with it."""
-        key = self.store().revision(name)  # random, so no other classifier ever has it
-        if classifier := self._predictor.fitted(key):
-            request.reserve(body, labels=classifier.labels)
-            return classifier
-        size = self.store().contents(name, limit=1, after="")
-        if not size.n_examples:
-            raise EmptyClassifierError(f"{name!r} has no examples left; add some first")
-        request.reserve(body, examples=size.n_examples, labels=size.labels)
-        support = self._support(name, request.cancelled)
-        return self._predictor.fit(support, key=key, cancelled=request.cancelled)
+    def write(
+        self,
+        name: str,
+        edit: Edit,
+        condition: Condition,
+        cancelled: threading.Event,
+        *,
+        create: bool = False,
+        show: str | None = None,
+    ) -> Written:
+        """An edit that changes nothing makes no revision, so any can be repeated.
 
-    def _support(self, name: str, cancelled: threading.Event) -> Iterator[Example]:
-        """Examples that were added under another model or precision are embedded again."""
-        rows = self.store().support(name)
-        embeddings = {id_: embedding for id_, _, embedding in rows if embedding}
-        missing = [id_ for id_, _, _ in rows if id_ not in embeddings]
-        for start in range(0, len(missing), _IMAGES_PER_STEP):
-            found = self.store().images(name, missing[start : start + _IMAGES_PER_STEP])
-            examples = {id_: Example(label, image) for id_, label, image in found}
-            made = dict(zip(examples, self._embed([*examples.values()], cancelled), strict=True))
-            self.store().keep_embeddings(name, made)
-            embeddings |= made
-        for id_, label, _ in rows:
-            if id_ in embeddings:
-                yield Example(label, embeddings[id_], id=id_)
+        The reply has the examples that were sent, or the one whose id is `show`.
+        """
+        with self.store().writing(name) as writer:
+            head = writer.find() if create else writer.head()
+            condition.check(name, head.number if head else None)
+            number, before = (
+                (head.number, writer.state(head)) if head else (writer.create(), State())
+            )
+            after, sent = edit.apply(before)
+            edit.check(before, after, self._info)
+            change = compare(before, after)
+            if head is None or change != Change():
+                number += 1
+                fresh = {example.copy for example in sent if not example.is_stored}
+                writer.keep_blobs({copy: edit.copies[copy] for copy in fresh})
+                self._revise(writer, number, before, after, change)
+                stored = {e.identity: e for e in writer.state(writer.head()).examples}
+                sent = [stored[example.identity] for example in sent]
+            writer.keep_embeddings(edit.embeddings)
+            check_cancelled(cancelled)
+        shown = [example for example in after.examples if example.id == show] if show else sent
+        return self._written(name, number, after, shown)
 
-    def _embed(self, examples: Sequence[Example], cancelled: threading.Event) -> list[Embedding]:
-        embeddings = []
-        for index, outcome in enumerate(self._predictor.embed_each(examples, cancelled=cancelled)):
-            if isinstance(outcome, InputError):
-                raise outcome.at(f"/support/{index}/image", index)
-            embeddings.append(outcome)
-        return embeddings
+    def restore(self, name: str, revision: int, condition: Condition) -> Written:
+        with self.store().writing(name) as writer:
+            head = writer.head()
+            condition.check(name, head.number)
+            before, after = writer.state(head), writer.state(writer.head(revision))
+            change = compare(before, after).model_copy(update={"restored": revision})
+            self._revise(writer, head.number + 1, before, after, change)
+        return self._written(name, head.number + 1, after, [])
 
+    def erase_history(self, name: str, before: int | None, condition: Condition) -> int:
+        """Gives the present revision, which always stays."""
+        with self.store().writing(name, erases=True) as writer:
+            present = writer.head().number
+            condition.check(name, present)
+            writer.erase(before=present if before is None else min(before, present))
+        return present
 
-def name_by_id(answer: Classification, classifier: Classifier) -> None:
-    """A saved example has an id where one in a request has a place."""
-    for prediction in answer.predictions:
-        if prediction.nearest:
-            prediction.nearest.index = None
-    for warning in answer.warnings:
-        warning.pointers = [f"/examples/{classifier.examples[i].id}" for i in warning.indices]
+    def delete(self, name: str, condition: Condition) -> None:
+        with self.store().writing(name, erases=True) as writer:
+            head = writer.head()
+            condition.check(name, head.number)
+            writer.delete(head)
+
+    def _revise(
+        self, writer: "Writer", number: int, before: State, after: State, change: Change
+    ) -> None:
+        check_growth(before, after, self._settings)
+        writer.revise(number, before, after, change)
+        writer.erase(before=number + 1 - self._settings.max_revisions)
+
+    def _written(self, name: str, number: int, state: State, shown: Sequence[Record]) -> Written:
+        return Written(
+            name=name,
+            revision=number,
+            fingerprint=self._info.fingerprint,
+            n_classes=len(state.labels),
+            n_examples=len(state.examples),
+            examples=[SavedExample.model_validate(example) for example in shown],
+        )

@@ -1,206 +1,247 @@
-"""All the SQL. Each method is one transaction, and no image is embedded inside one."""
+"""All the SQL. No image is embedded inside a transaction."""
 
 import uuid
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from samovar_model import Embedding
-from samovar_server.classifiers.database import Database
-from samovar_server.classifiers.records import (
-    Contents,
-    Listing,
-    NewExample,
-    SavedExample,
-    Summary,
-    Written,
+from samovar_server.classifiers.database import Database, insert_missing
+from samovar_server.classifiers.database.tables import (
+    blobs,
+    classifiers,
+    deleted,
+    features,
+    revisions,
+    versions,
 )
-from samovar_server.classifiers.tables import classifiers, embeddings, examples
+from samovar_server.classifiers.edits import Record, Setup, State, no_example, sha256
+from samovar_server.classifiers.replies import Change, History, Listing, Revision, Summary
 from samovar_server.errors import NotFoundError
-from samovar_server.http.limits import enforce
-from samovar_server.settings import Settings
+
+_ROWS_AT_ONCE = 32  # of images or features, which may be megabytes each
+
+_RECORDED = "label", "file", "box", "digest", "copy"
+_ID = sa.func.coalesce(versions.c.first, versions.c.key)
+# Built once, since every query of a classifier runs it.
+_LATEST = (
+    sa.select(revisions.c.number, revisions.c.token, blobs.c.data)
+    .join(
+        blobs,
+        (blobs.c.classifier == revisions.c.classifier) & (blobs.c.digest == revisions.c.setup),
+    )
+    .where(revisions.c.classifier == sa.bindparam("name"))
+    .order_by(revisions.c.number.desc())
+    .limit(1)
+)
+
+
+@dataclass(frozen=True)
+class Head:
+    """All that a query needs of a revision whose fit is cached."""
+
+    number: int
+    token: str
+    setup: Setup
 
 
 class Store:
-    def __init__(self, settings: Settings, fingerprint: str) -> None:
-        self._database = Database(settings.database)
-        self._limits = settings.limits
+    def __init__(self, url: str | None, fingerprint: str) -> None:
+        self._database = Database(url)
         self._fingerprint = fingerprint
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator["Reader"]:
+        with self._database.reading() as db:
+            yield Reader(db, name, self._fingerprint)
+
+    @contextmanager
+    def writing(self, name: str, *, erases: bool = False) -> Iterator["Writer"]:
+        with self._database.writing(name, erases=erases) as db:
+            yield Writer(db, name, self._fingerprint)
+
+    def listing(self, *, limit: int, after: str) -> Listing:
+        latest = sa.select(sa.func.max(revisions.c.number)).correlate(classifiers)
+        latest = latest.where(revisions.c.classifier == classifiers.c.name)
+        sizes = revisions.c.number.label("revision"), revisions.c.n_classes, revisions.c.n_examples
+        query = sa.select(classifiers.c.name, *sizes).join(revisions)
+        query = query.where(
+            revisions.c.number == latest.scalar_subquery(), classifiers.c.name > after
+        )
+        with self._database.reading() as db:
+            rows = db.execute(query.order_by(classifiers.c.name).limit(limit + 1))
+            found = [Summary(**row) for row in rows.mappings()]
+        last = found[limit - 1].name if len(found) > limit else None
+        return Listing(classifiers=found[:limit], next=last)
 
     def close(self) -> None:
         self._database.close()
 
-    # Reading
 
-    def listing(self, *, limit: int, after: str) -> Listing:
-        query = _summaries().where(classifiers.c.name > after).limit(limit + 1)
-        with self._database.transaction() as db:
-            found = [Summary(**row) for row in db.execute(query).mappings()]
-        last = found[limit - 1].name if len(found) > limit else None
-        return Listing(classifiers=found[:limit], next=last)
+class Reader:
+    """One classifier, within one transaction."""
 
-    def contents(self, name: str, *, limit: int, after: str) -> Contents:
-        with self._database.transaction() as db:
-            _revision(db, name)
-            rows = db.execute(_examples(name, examples.c.id, examples.c.label)).all()
-        counts = Counter(sorted(row.label for row in rows))
-        rest = [row for row in rows if row.id > int(after or 0)]
-        return Contents(
-            name=name,
-            n_classes=len(counts),
-            n_examples=len(rows),
-            labels=counts,
-            examples=[SavedExample(id=str(row.id), label=row.label) for row in rest[:limit]],
-            next=str(rest[limit - 1].id) if len(rest) > limit else None,
+    def __init__(self, db: sa.Connection, name: str, fingerprint: str) -> None:
+        self._db, self.name, self._fingerprint = db, name, fingerprint
+
+    def find(self, revision: int | None = None) -> Head | None:
+        query = _LATEST if revision is None else _LATEST.where(revisions.c.number == revision)
+        row = self._db.execute(query, {"name": self.name}).first()
+        return Head(row.number, row.token, Setup.model_validate_json(row.data)) if row else None
+
+    def head(self, revision: int | None = None) -> Head:
+        if head := self.find(revision):
+            return head
+        if present := self.find():
+            raise NotFoundError(
+                f"{self.name!r} keeps no revision {revision}; its present one is {present.number}",
+                code="revision_not_found",
+            )
+        message = f"there is no classifier named {self.name!r}"
+        raise NotFoundError(message, code="classifier_not_found")
+
+    def state(self, head: Head) -> State:
+        query = sa.select(_ID, *(versions.c[column] for column in _RECORDED)).where(
+            self._owns(versions),
+            versions.c.since <= head.number,
+            versions.c.until.is_(None) | (versions.c.until > head.number),
         )
+        examples = [
+            Record(str(id_), label, file, box and tuple(box), digest, copy)
+            for id_, label, file, box, digest, copy in self._db.execute(query.order_by(_ID))
+        ]
+        return State(examples, head.setup)
 
-    def revision(self, name: str) -> str:
-        with self._database.transaction() as db:
-            return _revision(db, name)
-
-    def support(self, name: str) -> list[tuple[str, str, Embedding | None]]:
-        """Each example's id, label and embedding, if this model has made one."""
-        ours = (embeddings.c.example == examples.c.id) & (
-            embeddings.c.fingerprint == self._fingerprint
+    def history(self, *, limit: int, after: int | None) -> History:
+        self.head()
+        query = sa.select(revisions, revisions.c.number.label("revision")).where(
+            self._owns(revisions)
         )
-        columns = examples.c.id, examples.c.label, embeddings.c.digest, embeddings.c.data
-        with self._database.transaction() as db:
-            rows = db.execute(_examples(name, *columns).outerjoin(embeddings, ours))
-            return [
-                (str(id_), label, Embedding.from_bytes(digest, data) if data else None)
-                for id_, label, digest, data in rows
+        if after is not None:
+            query = query.where(revisions.c.number < after)
+        rows = self._db.execute(query.order_by(revisions.c.number.desc()).limit(limit + 1))
+        found = [
+            Revision(**{**row, "created": row["created"].replace(tzinfo=UTC)})
+            for row in rows.mappings()
+        ]
+        last = str(found[limit - 1].revision) if len(found) > limit else None
+        return History(revisions=found[:limit], next=last)
+
+    def image(self, id_: str) -> bytes:
+        """The stored copy of an example of any revision."""
+        # Ids are opaque text to callers; one that is no key of ours matches nothing.
+        key = int(id_) if id_.isascii() and id_.isdigit() and len(id_) < 19 else 0
+        query = sa.select(versions.c.copy).where(self._owns(versions), _rows_of(key))
+        if (copy := self._db.scalar(query.limit(1))) is None:
+            self.head()
+            raise no_example(id_)
+        return dict(self.copies([copy]))[copy]
+
+    def copies(self, digests: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        for row in self._rows(blobs, digests):
+            yield row.digest, row.data
+
+    def with_copies(self, examples: Sequence[Record]) -> Iterator[tuple[Record, bytes]]:
+        for start in range(0, len(examples), _ROWS_AT_ONCE):
+            some = examples[start : start + _ROWS_AT_ONCE]
+            images = dict(self.copies([example.copy for example in some]))
+            yield from ((example, images[example.copy]) for example in some)
+
+    def embeddings(self, digests: Sequence[bytes]) -> Iterator[tuple[bytes, Embedding]]:
+        """Those that this model has made."""
+        for row in self._rows(features, digests, features.c.fingerprint == self._fingerprint):
+            yield row.digest, Embedding.from_bytes(row.embedded, row.data)
+
+    def _rows(
+        self, table: sa.Table, digests: Sequence[bytes], *conditions: sa.ColumnElement[bool]
+    ) -> Iterator[sa.Row[*tuple[Any, ...]]]:
+        query = sa.select(table).where(self._owns(table), *conditions)
+        for start in range(0, len(digests), _ROWS_AT_ONCE):
+            some = digests[start : start + _ROWS_AT_ONCE]
+            yield from self._db.execute(query.where(table.c.digest.in_(some))).all()
+
+    def _owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return table.c.classifier == self.name
+
+
+class Writer(Reader):
+    def create(self) -> int:
+        """Gives the last revision that a deleted classifier of this name had, or 0."""
+        self._db.execute(sa.insert(classifiers).values(name=self.name))
+        this = deleted.c.name_digest == sha256(self.name.encode())
+        return self._db.scalar(sa.delete(deleted).where(this).returning(deleted.c.revision)) or 0
+
+    def revise(self, number: int, before: State, after: State, change: Change) -> None:
+        """Write the rows that differ, and no others."""
+        old, new = set(before.examples), set(after.examples)
+        if ended := [{"example": int(example.id)} for example in old - new]:
+            present = _rows_of(sa.bindparam("example")) & versions.c.until.is_(None)
+            self._db.execute(sa.update(versions).where(present).values(until=number), ended)
+        begun = [
+            {"first": int(example.id) if example.is_stored else None}
+            | {column: getattr(example, column) for column in _RECORDED}
+            for example in after.examples
+            if example not in old
+        ]
+        self._insert(sa.insert(versions).values(since=number), begun)
+
+        setup = after.setup.model_dump_json().encode()
+        self.keep_blobs({sha256(setup): setup})
+        revision = {
+            "number": number,
+            "token": uuid.uuid4().hex,
+            "created": datetime.now(UTC).replace(tzinfo=None),
+            "n_classes": len(after.labels),
+            "n_examples": len(after.examples),
+            "change": change.model_dump(exclude_defaults=True, exclude={"summary"}),
+            "setup": sha256(setup),
+        }
+        self._insert(sa.insert(revisions), [revision])
+
+    def keep_blobs(self, by_digest: Mapping[bytes, bytes]) -> None:
+        rows = [{"digest": digest, "data": data} for digest, data in by_digest.items()]
+        self._insert(insert_missing(self._db, blobs), rows)
+
+    def keep_embeddings(self, embeddings: Mapping[bytes, Embedding]) -> None:
+        """Of examples that exist. A model's first stays, so that a revision's answers do too."""
+        insert = insert_missing(self._db, features).values(fingerprint=self._fingerprint)
+        query = sa.select(versions.c.digest).where(self._owns(versions))
+        digests = list(embeddings.keys() & self._db.scalars(query)) if embeddings else []
+        for start in range(0, len(digests), _ROWS_AT_ONCE):
+            rows = [
+                {"digest": d, "embedded": embeddings[d].digest, "data": embeddings[d].to_bytes()}
+                for d in digests[start : start + _ROWS_AT_ONCE]
             ]
+            self._insert(insert, rows)
 
-    def image(self, name: str, example_id: str) -> bytes:
-        found = [image for _, _, image in self.images(name, [example_id])]
-        if not found:
-            raise _no_example(name)
-        return found[0]
+    def erase(self, *, before: int) -> None:
+        """Delete the earlier revisions, and all that only they had."""
+        if not self._delete(revisions, revisions.c.number < before):
+            return
+        self._delete(versions, versions.c.until <= before)
+        self._delete_unused(blobs.c.digest, versions.c.copy, revisions.c.setup)
+        self._delete_unused(features.c.digest, versions.c.digest)
 
-    def images(
-        self, name: str, ids: Sequence[str] | None = None
-    ) -> Iterator[tuple[str, str, bytes]]:
-        """The id, label and image of those examples that exist, or of all, a few at a time."""
-        query = _examples(name, examples.c.id, examples.c.label, examples.c.image)
-        if ids is not None:
-            query = query.where(examples.c.id.in_(_keys(ids)))
-        with self._database.transaction() as db:
-            _revision(db, name)
-            for id_, label, image in db.execute(query.execution_options(yield_per=64)):
-                yield str(id_), label, image
+    def delete(self, head: Head) -> None:
+        self._db.execute(sa.delete(classifiers).where(classifiers.c.name == self.name))
+        name_digest = sha256(self.name.encode())
+        self._db.execute(sa.insert(deleted).values(name_digest=name_digest, revision=head.number))
 
-    # Writing. A write begins on the classifier's row, whose lock makes writers take turns.
+    def _insert(self, insert: sa.Insert, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            self._db.execute(insert.values(classifier=self.name), rows)
 
-    def write(self, name: str, new: Sequence[NewExample], *, replace: bool) -> Written:
-        """Create the classifier if need be. An example that is already there keeps its id."""
-        revise = {"revision": uuid.uuid4().hex}
-        create = self._database.insert(classifiers).values(name=name, **revise)
-        stored = _examples(name, examples.c.id, examples.c.label, examples.c.digest)
-        keys = [(example.label, example.embedding.digest) for example in new]
-        sent = dict(zip(keys, new, strict=True))
-        with self._database.transaction() as db:
-            db.execute(create.on_conflict_do_update(index_elements=["name"], set_=revise))
-            ids = {(label, digest): id_ for id_, label, digest in db.execute(stored)}
-            if replace and (dropped := [{"key": ids[key]} for key in ids.keys() - sent.keys()]):
-                db.execute(sa.delete(examples).where(examples.c.id == sa.bindparam("key")), dropped)
-            if rows := [
-                {"classifier": name, "label": label, "digest": digest, "image": example.image}
-                for (label, digest), example in sent.items()
-                if (label, digest) not in ids
-            ]:
-                db.execute(sa.insert(examples), rows)
-                ids = {(label, digest): id_ for id_, label, digest in db.execute(stored)}
-            summary = self._check_size(db, name)
-            self._keep(db, {ids[key]: example.embedding for key, example in sent.items()})
-        saved = [SavedExample(id=str(ids[key]), label=key[0]) for key in keys]
-        return Written(**summary.model_dump(), examples=saved)
+    def _delete(self, table: sa.Table, condition: sa.ColumnElement[bool]) -> int:
+        return self._db.execute(sa.delete(table).where(self._owns(table), condition)).rowcount
 
-    def relabel(self, name: str, example_id: str, label: str) -> None:
-        this = _example(name, example_id)
-        with self._database.transaction() as db:
-            _revise(db, name)
-            digest = db.scalar(sa.select(examples.c.digest).where(this))
-            if digest is None:
-                raise _no_example(name)
-            twin = sa.and_(examples.c.label == label, examples.c.digest == digest, ~this)
-            db.execute(sa.delete(examples).where(examples.c.classifier == name, twin))
-            db.execute(sa.update(examples).where(this).values(label=label))
-            self._check_size(db, name)
-
-    def remove(self, name: str, example_id: str) -> None:
-        with self._database.transaction() as db:
-            _revise(db, name)
-            if not db.execute(sa.delete(examples).where(_example(name, example_id))).rowcount:
-                raise _no_example(name)
-
-    def delete(self, name: str) -> None:
-        with self._database.transaction() as db:
-            _revise(db, name)
-            db.execute(sa.delete(classifiers).where(classifiers.c.name == name))
-
-    def keep_embeddings(self, name: str, by_id: Mapping[str, Embedding]) -> None:
-        """This changes no answer, so the revision stays."""
-        lock = sa.update(classifiers).where(classifiers.c.name == name)
-        with self._database.transaction() as db:
-            db.execute(lock.values(revision=classifiers.c.revision))
-            present = _examples(name, examples.c.id).where(examples.c.id.in_(_keys(list(by_id))))
-            self._keep(db, {id_: by_id[str(id_)] for id_ in db.scalars(present)})
-
-    def _keep(self, db: sa.Connection, by_id: Mapping[int, Embedding]) -> None:
-        insert = self._database.insert(embeddings).values(fingerprint=self._fingerprint)
-        if rows := [
-            {"example": id_, "digest": embedding.digest, "data": embedding.to_bytes()}
-            for id_, embedding in by_id.items()
-        ]:
-            db.execute(insert.on_conflict_do_nothing(), rows)
-
-    def _check_size(self, db: sa.Connection, name: str) -> Summary:
-        row = db.execute(_summaries().where(classifiers.c.name == name)).mappings().one()
-        summary = Summary(**row)
-        enforce(self._limits, "max_images", summary.n_examples, "examples in the classifier")
-        enforce(self._limits, "max_classes", summary.n_classes, "classes in the classifier")
-        return summary
+    def _delete_unused(self, key: sa.Column[bytes], *uses: sa.Column[bytes]) -> None:
+        unused = sa.except_(*(sa.select(c).where(self._owns(c.table)) for c in (key, *uses)))
+        self._delete(key.table, key.in_(unused))
 
 
-def _no_example(name: str) -> NotFoundError:
-    return NotFoundError(f"{name!r} has no example with that id", code="example_not_found")
-
-
-def _no_classifier(name: str) -> NotFoundError:
-    return NotFoundError(f"there is no classifier named {name!r}", code="classifier_not_found")
-
-
-def _revision(db: sa.Connection, name: str) -> str:
-    revision = db.scalar(sa.select(classifiers.c.revision).where(classifiers.c.name == name))
-    if revision is None:
-        raise _no_classifier(name)
-    return str(revision)
-
-
-def _revise(db: sa.Connection, name: str) -> None:
-    update = sa.update(classifiers).where(classifiers.c.name == name)
-    if not db.execute(update.values(revision=uuid.uuid4().hex)).rowcount:
-        raise _no_classifier(name)
-
-
-def _summaries() -> sa.Select[str, int, int]:
-    n_classes = sa.func.count(examples.c.label.distinct()).label("n_classes")
-    n_examples = sa.func.count(examples.c.id).label("n_examples")
-    query = sa.select(classifiers.c.name, n_classes, n_examples).outerjoin(examples)
-    return query.group_by(classifiers.c.name).order_by(classifiers.c.name)
-
-
-def _examples(name: str, *columns: sa.Column[Any]) -> sa.Select[*tuple[Any, ...]]:
-    query = sa.select(*columns).select_from(examples)
-    return query.where(examples.c.classifier == name).order_by(examples.c.id)
-
-
-def _example(name: str, example_id: str) -> sa.ColumnElement[bool]:
-    return (examples.c.classifier == name) & examples.c.id.in_(_keys([example_id]))
-
-
-def _keys(ids: Sequence[str]) -> list[int]:
-    """Ids are opaque text to callers; one that is no key of ours matches nothing."""
-    return [int(id_) for id_ in ids if id_.isascii() and id_.isdigit() and len(id_) < 19]
+def _rows_of(id_: int | sa.BindParameter[int]) -> sa.ColumnElement[bool]:
+    return (versions.c.key == id_) & versions.c.first.is_(None) | (versions.c.first == id_)

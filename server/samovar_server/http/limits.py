@@ -8,7 +8,7 @@ from pydantic_core import to_json
 
 from samovar_model import LimitError, Options
 from samovar_server.errors import BodySizeError
-from samovar_server.http.schemas import Body, OptionalSupport, PredictRequest, Queries, Relabel
+from samovar_server.http.schemas import Body, OptionalSupport, PredictRequest, Queries
 from samovar_server.settings import Limits
 
 _CODES = {
@@ -71,7 +71,7 @@ def check_request(body: Body, limits: Limits, at: str = "") -> None:
     """`at` points to a body that lies within another."""
     enforce(limits, "max_images", _count_images(body), "images")
     enforce(limits, "max_classes", len(_labels(body)), "classes", f"{at}/support")
-    labels = {f"{at}/label": body.label} if isinstance(body, Relabel) else {}
+    labels: dict[str, str] = {}
     if isinstance(body, OptionalSupport):
         labels |= {f"{at}/support/{n}/label": e.label for n, e in enumerate(body.support)}
         for n, sent in enumerate(body.classes):

@@ -20,6 +20,7 @@ _STATUSES: dict[type, int] = {
     errors.NotFoundError: 404,
     errors.StalledError: 408,
     errors.EmptyClassifierError: 409,
+    errors.PreconditionError: 412,
     errors.BodySizeError: 413,
     errors.MediaTypeError: 415,
     InputError: 422,

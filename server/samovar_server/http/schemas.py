@@ -165,10 +165,6 @@ class ExportEpisode(SentOptions, Support):
     pass
 
 
-class Relabel(Body):
-    label: Label
-
-
 class Suggestions(BaseModel):
     suggestions: list[Suggestion] = Field(description="The most useful to label first.")
     fingerprint: str | None = Field(default=None, description="The model's, as in its info.")

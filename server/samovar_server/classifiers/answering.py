@@ -1,0 +1,160 @@
+"""A saved classifier at one revision, fitted once and then kept by the predictor."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from samovar_model import (
+    Classification,
+    Classifier,
+    Example,
+    InputError,
+    Query,
+    Suggestion,
+)
+from samovar_model.results import SupportWarning
+from samovar_server.classifiers.bodies import Changes
+from samovar_server.classifiers.edits import Edit, State, check_growth, sha256
+from samovar_server.classifiers.intake import Intake
+from samovar_server.errors import EmptyClassifierError
+
+
+class OpenClassifier:
+    """Opening is cheap, and tells how much memory the rest will take: `labels` and `n_to_fit`."""
+
+    def __init__(
+        self,
+        intake: Intake,
+        revision: int | None,
+        changes: Changes | None = None,
+        use_names: bool | None = None,
+    ) -> None:
+        self._intake, self._predictor, self._changes = intake, intake.predictor, changes
+        with intake.store.reading(intake.name) as reader:
+            head = reader.head(revision)
+            self.options = head.setup.options | (changes.saved_options if changes else {})
+            saved = self.options.pop("use_names", True)
+            self._use_names = saved if use_names is None else use_names
+            self._key: tuple[object, ...] = head.token, self._use_names
+            self._classifier = None if changes else self._predictor.fitted(self._key)
+            self._state = State(setup=head.setup) if self._classifier else reader.state(head)
+        self._edit = Edit()
+        self.revision = head.number
+        self.labels = set(self._classifier.labels) if self._classifier else self._state.labels
+        self.n_to_fit = len(self._state.examples)
+        if changes:
+            self.labels |= changes.labels
+            self.n_to_fit += len(changes.support)
+
+    def classify(self, queries: Sequence[Query], options: dict[str, Any]) -> Classification:
+        classifier = self._require_fit()
+        options, ignored = self._options(classifier, options)
+        answer = classifier.classify(
+            self._embed(queries), cancelled=self._intake.cancelled, **options
+        )
+        answer.revision = self.revision
+        # A saved example has an id where one in a request has a place.
+        for prediction in answer.predictions:
+            if prediction.nearest:
+                prediction.nearest.index = None
+        for warning in answer.warnings:
+            warning.pointers = [f"/examples/{classifier.examples[i].id}" for i in warning.indices]
+        answer.warnings += [*self._unread_text(classifier), *ignored]
+        return answer
+
+    def suggest(self, queries: Sequence[Query], count: int) -> list[Suggestion]:
+        cancelled = self._intake.cancelled
+        if classifier := self._fit():
+            return classifier.suggest(self._embed(queries), count=count, cancelled=cancelled)
+        return self._predictor.suggest([], queries, count=count, cancelled=cancelled)
+
+    def _require_fit(self) -> Classifier:
+        if classifier := self._fit():
+            return classifier
+        raise EmptyClassifierError(f"{self._intake.name!r} has no examples left; add some first")
+
+    def _fit(self) -> Classifier | None:
+        if self._classifier:
+            return self._classifier
+        if self._changes:
+            self._apply(self._changes)
+        classes = self._state.setup.classes if self._reads_text else {}
+        if not self._state.examples and not classes:
+            return None
+        return self._predictor.fit(
+            self._support(),
+            classes=classes,
+            use_names=self._use_names,
+            key=self._key,
+            cancelled=self._intake.cancelled,
+        )
+
+    @property
+    def _reads_text(self) -> bool:
+        return bool(self._use_names and self._predictor.info.reads_text)
+
+    def _apply(self, changes: Changes) -> None:
+        """As a write would, so that the answers are those that saving would give."""
+        before, limits = self._state, self._intake.limits
+        try:
+            self._edit = self._intake.changes(changes, before, to_save=False)
+            self._state, _ = self._edit.apply(before)
+            self._edit.check(before, self._state, self._predictor.info)
+        except InputError as error:
+            raise error.at(error.pointer and f"/changes{error.pointer}") from None
+        check_growth(before, self._state, limits)
+        self.options |= {"thresholds": self._state.setup.options.get("thresholds", {})}
+        self._key += (sha256(ascii([self._state.examples, self._state.setup.classes]).encode()),)
+
+    def _support(self) -> Iterator[Example]:
+        """Runs only if the fit is not cached. It embeds what only other models have seen."""
+        intake, examples = self._intake, self._state.examples
+        with intake.store.reading(intake.name) as reader:
+            stored = dict(reader.embeddings([example.digest for example in examples]))
+        embeddings = {**self._edit.embeddings, **stored}
+        missing = [example for example in examples if example.digest not in embeddings]
+        for made in intake.embed_copies(missing):
+            by_digest = {example.digest: embedding for example, embedding in made}
+            with intake.store.writing(intake.name) as writer:
+                writer.keep_embeddings(by_digest)
+            embeddings |= by_digest
+        for example in examples:
+            yield Example(
+                example.label, embeddings[example.digest], example.box, example.file, example.id
+            )
+
+    def _embed(self, queries: Sequence[Query]) -> list[Query]:
+        """Apart from classifying, so that the metrics can time the two."""
+        embeddings = self._intake.embed(queries, "queries")
+        return [replace(q, image=image) for q, image in zip(queries, embeddings, strict=True)]
+
+    def _options(
+        self, classifier: Classifier, sent: dict[str, Any]
+    ) -> tuple[dict[str, Any], list[SupportWarning]]:
+        """The request's over the saved ones, of which none may stop the classifier answering."""
+        saved, warnings = dict(self.options), []
+        if not self._predictor.info.explains:
+            saved.pop("explain", None)
+        if "thresholds" in saved and "thresholds" not in sent:
+            labels, thresholds = set(classifier.labels), saved["thresholds"]
+            saved["thresholds"] = {label: p for label, p in thresholds.items() if label in labels}
+            if strays := thresholds.keys() - labels:
+                message = f"The threshold for {min(strays)!r} has no class to apply to."
+                warnings.append(
+                    SupportWarning(code="threshold_ignored", message=message, pointers=[])
+                )
+        return saved | sent, warnings
+
+    def _unread_text(self, classifier: Classifier) -> Iterator[SupportWarning]:
+        classes = self._state.setup.classes
+        if not classes or self._reads_text:
+            return
+        unread = ["descriptions"] if self._use_names and any(classes.values()) else []
+        if empty := classes.keys() - set(classifier.labels):
+            unread.append(f"classes with no examples, such as {min(empty)!r},")
+        if unread:
+            model = self._predictor.info.name
+            cause = f"The model {model!r} reads no text" if self._use_names else "Names are off"
+            remedy = " The model 'best' can use them." if self._use_names else ""
+            message = f"{cause}, so {' and '.join(unread)} are left out.{remedy}"
+            yield SupportWarning(code="text_ignored", message=message, pointers=[])

@@ -1,0 +1,96 @@
+"""The bodies and conditions of requests about saved classifiers."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from samovar_model import Box, InputError
+from samovar_server.errors import PreconditionError
+from samovar_server.http.schemas import (
+    Body,
+    Label,
+    OptionalSupport,
+    PredictRequest,
+    SentOptions,
+    SuggestRequest,
+    Support,
+)
+
+LAST_REVISION = 2**63 - 1
+
+
+class Contribution(SentOptions, OptionalSupport):
+    """What any write may bring: examples, classes and options."""
+
+    @property
+    def saved_options(self) -> dict[str, Any]:
+        return self.options | self.model_dump(include={"use_names"}, exclude_unset=True)
+
+
+class Save(Contribution, Support):
+    pass
+
+
+class Correction(Body):
+    label: Label | None = None
+    box: Box | None = Field(default=None, description="Null removes its box.")
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.label is None and "box" not in self.model_fields_set:
+            raise InputError(
+                "a `label` or a `box` is required", code="missing_field", pointer="/label"
+            )
+        return self
+
+
+class Update(Correction):
+    id: str
+
+
+class Changes(Contribution):
+    update: list[Update] = Field(default=[], fail_fast=True)
+    remove: list[str] = Field(default=[], fail_fast=True, description="The ids of examples.")
+
+    @property
+    def labels(self) -> set[str]:
+        corrected = {update.label for update in self.update if update.label}
+        return {example.label for example in self.support} | self.descriptions.keys() | corrected
+
+
+class AtRevision(Body):
+    revision: Annotated[int, Field(ge=0, le=LAST_REVISION)] | None = Field(
+        default=None, description="By default, the present one."
+    )
+    changes: Changes | None = Field(default=None, description="To try out; they are not saved.")
+    use_names: bool | None = Field(default=None, description="By default, as it was saved.")
+
+
+class SavedPredict(AtRevision, PredictRequest):
+    pass
+
+
+class SavedSuggest(AtRevision, SuggestRequest):
+    pass
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A write's `If-Match` and `If-None-Match`."""
+
+    match: str | None = None
+    none_match: str | None = None
+
+    def check(self, name: str, revision: int | None) -> None:
+        if (self.match is not None and not _lists(self.match, revision)) or (
+            self.none_match is not None and _lists(self.none_match, revision)
+        ):
+            state = f"is at revision {revision}" if revision else "does not exist"
+            raise PreconditionError(f"{name!r} {state}, so nothing was changed; read it again")
+
+
+def _lists(header: str, revision: int | None) -> bool:
+    # Proxies that compress make tags weak, and shells eat the quotes.
+    tags = {tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")}
+    return revision is not None and not tags.isdisjoint({"*", str(revision)})

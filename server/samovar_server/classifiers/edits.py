@@ -1,0 +1,166 @@
+"""What a classifier holds at one revision, and what an edit makes of it. No SQL, and no model."""
+
+import hashlib
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from samovar_model import Box, Embedding
+from samovar_model.errors import InputError
+from samovar_model.results import ModelInfo
+from samovar_server.classifiers.replies import Change
+from samovar_server.errors import NotFoundError
+from samovar_server.http.limits import enforce
+from samovar_server.settings import Limits
+
+
+@dataclass(frozen=True)
+class Record:
+    """A saved example, without its image."""
+
+    id: str  # `new-N` until it is stored
+    label: str
+    file: str | None
+    box: Box | None
+    digest: bytes  # of the file that was sent and the box; it names the example's features
+    copy: bytes  # names its stored copy
+
+    @property
+    def is_stored(self) -> bool:
+        return self.id.isdigit()
+
+    @property
+    def identity(self) -> tuple[str, bytes]:
+        """No two examples of a classifier share this, so any write can be repeated."""
+        return self.label, self.digest
+
+
+class Setup(BaseModel, frozen=True):
+    classes: dict[str, str | None] = {}  # descriptions by label, in the user's order
+    options: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class State:
+    examples: Sequence[Record] = ()
+    setup: Setup = field(default_factory=Setup)
+
+    @property
+    def labels(self) -> set[str]:
+        return {example.label for example in self.examples} | self.setup.classes.keys()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Edit:
+    start_over: bool = False  # drop whatever the edit does not bring
+    add: Sequence[Record] = ()
+    update: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # new fields, by id
+    remove: Sequence[str] = ()
+    classes: Mapping[str, str | None] | None = None  # in place of the saved ones
+    more_classes: Mapping[str, str | None] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    verbatim: bool = False  # an export, whose labels and setup are right as they stand
+    # What its records refer to.
+    copies: Mapping[bytes, bytes] = field(default_factory=dict)
+    embeddings: Mapping[bytes, Embedding] = field(default_factory=dict)
+
+    def apply(self, before: State) -> tuple[State, list[Record]]:
+        """The new state, and the example in it that each of `add` became."""
+        spell = (lambda label: label) if self.verbatim else Spelling(before.labels)
+        examples = self._keep(before, spell)
+        known = (
+            {example.identity: example for example in before.examples} if self.start_over else {}
+        )
+        added = []
+        for sent in self.add:
+            sent = replace(sent, label=spell(sent.label))
+            old = examples.get(sent.identity) or known.get(sent.identity) or sent
+            examples[sent.identity] = replace(old, file=old.file or sent.file)
+            added.append(sent.identity)
+
+        base = Setup() if self.start_over else before.setup
+        classes = dict(base.classes) if self.classes is None else {}
+        for label, description in {**(self.classes or {}), **self.more_classes}.items():
+            classes[spell(label)] = description or classes.get(spell(label))
+        options = {**base.options, **self.options}
+        if thresholds := options.pop("thresholds", None):
+            options["thresholds"] = {spell(label): p for label, p in thresholds.items()}
+        after = State(list(examples.values()), Setup(classes=classes, options=options))
+        return after, [examples[identity] for identity in added]
+
+    def check(self, before: State, after: State, model: ModelInfo) -> None:
+        """Refuse what could have no effect. What was saved under another model may stay."""
+        if self.verbatim:
+            return
+        old, new = before.setup, after.setup
+        strays = new.options.get("thresholds", {}).keys() - old.options.get("thresholds", {}).keys()
+        if strays := strays - after.labels:
+            message = f"there is a threshold for {min(strays)[:100]!r}, which is not a class"
+            raise InputError(message, code="unknown_label", pointer="/thresholds")
+        if not model.reads_text and {*new.classes.values()} - {*old.classes.values(), None}:
+            message = f"the model {model.name!r} reads no descriptions; the model 'best' does"
+            raise InputError(message, code="unsupported", pointer="/classes")
+        if not model.explains and new.options.get("explain") and not old.options.get("explain"):
+            message = f"the model {model.name!r} gives no evidence; the model 'detail' does"
+            raise InputError(message, code="unsupported", pointer="/explain")
+
+    def _keep(self, before: State, spell: Callable[[str], str]) -> dict[tuple[str, bytes], Record]:
+        """The examples that stay. One that an update makes the twin of another takes its place."""
+        by_id = {example.id: example for example in before.examples if not self.start_over}
+        for id_ in (*self.update, *self.remove):
+            if id_ not in by_id:
+                raise no_example(id_)
+        for id_, fields in self.update.items():
+            example = replace(by_id.pop(id_), **fields)
+            by_id[id_] = replace(example, label=spell(example.label))
+        removed = set(self.remove)
+        return {
+            example.identity: example for example in by_id.values() if example.id not in removed
+        }
+
+
+class Spelling:
+    """Gives a label as it was first spelt, if Unicode holds the two to be the same text."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self._labels = set(labels)
+        self._first = {unicodedata.normalize("NFC", label): label for label in sorted(self._labels)}
+
+    def __call__(self, label: str) -> str:
+        if label in self._labels:  # an older classifier may have both forms, as two classes
+            return label
+        return self._first.setdefault(unicodedata.normalize("NFC", label), label)
+
+
+def compare(before: State, after: State) -> Change:
+    old = {example.id: example for example in before.examples}
+    pairs = [(old[example.id], example) for example in after.examples if example.id in old]
+    return Change(
+        added=len(after.examples) - len(pairs),
+        removed=len(old) - len(pairs),
+        relabelled=sum(a.label != b.label for a, b in pairs),
+        reboxed=sum(a.digest != b.digest for a, b in pairs),
+        renamed=sum(a.file != b.file for a, b in pairs),
+        classes=list(before.setup.classes.items()) != list(after.setup.classes.items()),
+        options=before.setup.options != after.setup.options,
+    )
+
+
+def check_growth(before: State, after: State, limits: Limits) -> None:
+    """One that is over a limit that has since been lowered may still shrink."""
+    if len(after.examples) > len(before.examples):
+        enforce(limits, "max_images", len(after.examples), "examples in the classifier")
+    if len(after.labels) > len(before.labels):
+        enforce(limits, "max_classes", len(after.labels), "classes in the classifier")
+
+
+def no_example(id_: str) -> NotFoundError:
+    message = f"the classifier has no example with the id {id_[:40]!r}"
+    return NotFoundError(message, code="example_not_found")
+
+
+def sha256(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()
