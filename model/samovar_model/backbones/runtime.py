@@ -4,6 +4,7 @@ import ctypes
 import io
 import math
 import os
+import re
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -11,15 +12,22 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import AfterValidator
 
 from samovar_model.errors import InferenceError, ModelError
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as the library loads
 import onnxruntime as ort
 
+
+def _known_device(name: str) -> str:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", name):
+        raise ValueError("choose auto, cpu, cuda or cuda:N")
+    return name
+
+
 Session: TypeAlias = ort.InferenceSession
-Device: TypeAlias = Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:[0-9]+)?)$")]
+Device: TypeAlias = Annotated[str, AfterValidator(_known_device)]
 Arithmetic: TypeAlias = Literal["auto", "float32", "int8"]  # what a user asks for
 Precision: TypeAlias = Literal["float32", "float16", "int8", "int8-reduced"]
 
