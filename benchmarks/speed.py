@@ -1,6 +1,6 @@
 """Samovar over HTTP beside the do-it-yourself pipeline in process, taking turns, in one run.
 
-    python benchmarks/speed.py [FOLDER_OF_IMAGES] [--only new_images,start]
+    python benchmarks/speed.py [FOLDER_OF_IMAGES] [--only best,start]
 
 Every image that is said to be new has a few random bytes after it, so no cache has met it.
 """
@@ -16,7 +16,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import httpx
@@ -25,8 +25,9 @@ import psutil
 from PIL import Image
 
 from peak import share_of_peak
-from peer import Peer
-from samovar_model.folders import find_images
+from peer import Peer, SiglipPeer
+from samovar_datasets import find_images
+from samovar_model.backbones import runtime
 from serving import service, unseen
 
 MODELS = ("fast", "default")
@@ -79,18 +80,32 @@ def against_peer(work, times):
 
 
 class Bench:
-    def __init__(self, paths, services):
-        self.paths, self.services, self.peer = paths, services, Peer()
+    """The services and the peer start when a row first needs them."""
+
+    def __init__(self, paths, stack):
+        self.paths, self.stack = paths, stack
         self.images = [path.read_bytes() for path in paths]
-        self.urls = {model: url for model, (url, _) in services.items()}
+
+    @cached_property
+    def services(self):
+        return {model: self.stack.enter_context(service(model)) for model in MODELS}
+
+    @cached_property
+    def urls(self):
+        return {model: url for model, (url, _) in self.services.items()}
+
+    @cached_property
+    def peer(self):
+        return Peer()
 
     def episode(self, n_support, n_queries, n_way=5, images=None):
         files = random.choices(images or self.images, k=n_support + n_queries)
         return [(str(n % n_way), f) for n, f in enumerate(files[:n_support])], files[n_support:]
 
     def race(self, work, support, queries):
+        peer = self.peer
         ours = {model: partial(ask, url, support, queries) for model, url in self.urls.items()}
-        against_peer(work, medians(3, peer=lambda: self.peer.fit(support).predict(queries), **ours))
+        against_peer(work, medians(3, peer=lambda: peer.fit(support).predict(queries), **ours))
 
     def new_images(self):
         self.race("25 support and 75 query images, all new", *self.episode(25, 75))
@@ -165,6 +180,23 @@ class Bench:
         for model in MODELS:
             row(f"`{model}` backbone's share of the matrix-multiply peak", share_of_peak(model))
 
+    def best(self):
+        peer, (support, queries) = SiglipPeer(), self.episode(25, 75)
+        with service("best") as (url, process):
+            ours = partial(ask, url, support, queries)
+            times = medians(3, peer=lambda: peer.fit(support).predict(queries), best=ours)
+            against_peer("25 support and 75 query images, all new; the peer is SigLIP 2", times)
+            row("Resident memory after that", f"{megabytes(process)}; peak {peak_memory(process)}")
+
+            def name(numbers):
+                classes = [{"label": f"part {number}"} for number in numbers]
+                body = {"classes": classes, "queries": [{"image": seen(queries[0])}]}
+                http.post(f"{url}/episodes/predict", json=body).raise_for_status()
+
+            # The second request has other classes, so that only the names' vectors can be reused.
+            times = medians(1, new=partial(name, range(100)), seen=partial(name, range(99)))
+            row("100 names, `best`", f"{times['new']:.2g} s when new, then {times['seen']:.2g} s")
+
 
 def peak_memory(process):
     status = Path(f"/proc/{process.pid}/status")
@@ -174,7 +206,7 @@ def peak_memory(process):
 
 
 def main():
-    every = "new_images,photos,repeated,clients,growth,start,level,peak"
+    every = "new_images,photos,repeated,clients,growth,start,level,peak,best"
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "folder", type=Path, nargs="?", default=Path(__file__).parents[1] / "examples"
@@ -184,8 +216,8 @@ def main():
     random.seed(0)
     paths = random.choices(sorted(find_images(args.folder)), k=400)
     with ExitStack() as stack:
-        bench = Bench(paths, {model: stack.enter_context(service(model)) for model in MODELS})
-        print(http.get(f"{bench.urls['default']}/info").json()["model"])
+        bench = Bench(paths, stack)
+        print(f"{runtime.usable_cores()} cores, {runtime.choose('auto', 'auto')[1]}")
         print("\n| Work | Result |\n|---|---|")
         for name in args.only.split(","):
             getattr(bench, name)()
