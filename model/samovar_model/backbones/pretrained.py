@@ -46,7 +46,7 @@ class Pretrained(BackboneSpec):
 
         op = Graph()
         features = self.write(op, image_size, precision)
-        return op.model(features, image_size=image_size).SerializeToString()
+        return bytes(op.model(features, image_size=image_size).SerializeToString())
 
     def standard_graph(
         self, folder: Path, image_size: int, precision: Precision
@@ -145,7 +145,7 @@ class Siglip(Pretrained):
         from samovar_model.backbones.graphs.siglip import TextTower
 
         weights = hub.download_weights(self.repository, self.revision, self.sha256, "text")
-        return TextTower(Graph(), weights, precision).model().SerializeToString()
+        return bytes(TextTower(Graph(), weights, precision).model().SerializeToString())
 
 
 class Joined(Pretrained):
