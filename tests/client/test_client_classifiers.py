@@ -1,5 +1,6 @@
 import errno
 import io
+import itertools
 import os
 import uuid
 import zipfile
@@ -9,6 +10,7 @@ import pytest
 from PIL import Image
 
 from samovar_client import (
+    ConflictError,
     ImageError,
     InputError,
     NotFoundError,
@@ -54,7 +56,7 @@ def test_export_and_import(either_client, name, support, tmp_path):
     copy = either_client.classifier(f"{name} copy")
     imported = copy.import_zip(tmp_path / "parts.zip")
 
-    assert {path.name for path in zipfile.Path(tmp_path / "parts.zip").iterdir()} == set(support)
+    assert {path.name for path in zipfile.Path(tmp_path / "parts.zip").iterdir()} >= set(support)
     assert imported == copy.examples()
     assert [example.label for example in imported] == ["blue", "blue", "red", "red"]
 
@@ -129,3 +131,108 @@ def test_suggestions_point_into_the_whole_list(serve, support, picture, write):
 
     assert (best.index, best.id) == (17, str(pool[17]))
     assert [error.file for error in errors] == [str(pool[3])]
+
+
+def test_revisions_can_be_read_restored_and_erased(either_client, name, support, picture, tmp_path):
+    parts, query = either_client.classifier(name), picture("green", 1)
+    assert parts.add(support).revision == 1
+    first = parts.classify(query)
+    [green] = parts.add({"green": picture("green")})
+    assert parts.set_box(green.id, (0, 0, 0.5, 1)).box == (0, 0, 0.5, 1)
+
+    assert (parts.classify(query).revision, parts.classify(query, revision=1)) == (3, first)
+    assert parts.info(revision=1).labels == {"blue": 2, "red": 2}
+    assert parts.suggest(query, revision=1)[0].label != parts.suggest(query)[0].label
+    parts.export_zip(tmp_path / "first.zip", revision=1)
+    assert not zipfile.Path(tmp_path / "first.zip", "green/").exists()
+
+    assert parts.restore(1) == 4
+    assert parts.classify(query).predictions == first.predictions
+    assert [(r.revision, r.n_examples) for r in parts.revisions()] == [
+        (4, 4),
+        (3, 5),
+        (2, 5),
+        (1, 4),
+    ]
+    parts.erase_history(before=3)
+    assert len(parts.examples(revision=3)) == 5
+    parts.erase_history()
+    with pytest.raises(NotFoundError):
+        parts.examples(revision=3)
+
+
+def test_every_write_can_be_guarded(either_client, name, support, picture, tmp_path):
+    parts = either_client.classifier(name)
+    example, *_ = parts.add(support, if_revision=0)
+    parts.export_zip(tmp_path / "parts.zip")
+    parts.configure(seed=1, if_revision=1)
+    writes = [
+        (parts.add, {"green": picture("green")}),
+        (parts.replace, support),
+        (parts.configure,),
+        (parts.relabel, example.id, "green"),
+        (parts.set_box, example.id, (0, 0, 0.5, 1)),
+        (parts.remove, example.id),
+        (parts.restore, 1),
+        (parts.erase_history,),
+        (parts.import_zip, tmp_path / "parts.zip"),
+        (parts.delete,),
+    ]
+    for (write, *arguments), stale in itertools.product(writes, (0, 1)):
+        with pytest.raises(ConflictError):
+            write(*arguments, if_revision=stale)
+    assert parts.remove(example.id, if_revision=2) == 3
+
+
+def test_the_parts_of_a_long_call_see_one_revision(serve, support, picture):
+    reds = [picture("red", seed) for seed in range(8)]
+    with serve(max_body_bytes=2000) as url, SamovarClient(url) as client:
+        parts = client.classifier("parts")
+        added = parts.add({"red": reds, "blue": support["blue"]}, if_revision=0)
+
+        def queries():
+            yield from reds
+            parts.add({"green": picture("green")})
+            yield from reds
+
+        result = parts.classify(queries())
+
+    assert result.revision == added.revision > 1
+    assert {len(prediction.probabilities) for prediction in result.predictions} == {2}
+
+
+def test_options_classes_and_file_names_are_saved(client, name, support, picture, write):
+    parts, query = client.classifier(name), picture((150, 0, 110))
+    parts.replace(support, classes=["pink"], seed=7)
+    parts.configure(thresholds={"blue": 0})
+    parts.add({"red": write("private/folder/IMG_2.png", query)})
+
+    contents, result = parts.info(), parts.classify(query)
+
+    assert contents.options == {"seed": 7, "thresholds": {"blue": 0}}
+    assert contents.labels == {"blue": 2, "pink": 0, "red": 3}
+    assert (result.seed, parts.classify(query, seed=0).seed) == (7, 0)
+    assert (result.predictions[0].label, result.predictions[0].nearest.file) == (
+        "blue",
+        "IMG_2.png",
+    )
+    assert parts.classify(query, thresholds={}).predictions[0].label == "red"
+    parts.configure(classes=[])
+    assert list(parts.info().labels) == ["blue", "red"]
+
+
+def test_notes_are_logged_where_no_result_holds_them(
+    client, name, picture, write, caplog, tmp_path
+):
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        for path in ("train/red/a.png", "train/blue/b.png", "test/green/c.png"):
+            archive.writestr(path, picture(path.split("/")[1]))
+
+    assert len(client.classifier(name).add(tmp_path / "data.zip")) == 2
+    assert len(client.classifier(name).import_zip(tmp_path / "data.zip", split="test")) == 1
+
+    notes = [record.message for record in caplog.records if record.name == "samovar_client"]
+    assert [note.split(" of ")[0] for note in notes] == [
+        "read the train split",
+        "read the test split",
+    ]

@@ -26,6 +26,7 @@ def test_the_answer_is_the_model_s(either_client, tiny_predictor, support, pictu
     queries = [picture("red"), picture("purple")]
     pairs = [(label, image) for label, images in support.items() for image in images]
     options = {"n_samples": np.int64(50), "seed": 3, "coverage": 0.99, "novelty_threshold": 0.1}
+    options["thresholds"] = {"blue": 0.01}
 
     result = either_client.classify(support, queries, **options)
 
@@ -66,8 +67,8 @@ def test_one_image_needs_no_list_and_a_number_is_a_label(client, picture, write)
 
 
 def test_what_is_no_image_or_no_support_set_is_explained(client, support, picture, tmp_path):
-    with pytest.raises(TypeError, match="a path, bytes, a binary file or a PIL image, not ndarray"):
-        client.classify(support, [np.zeros((8, 8, 3))])
+    with pytest.raises(TypeError, match=r"/queries/1: an image is a path, .* not float"):
+        client.classify(support, [picture("red"), float("nan")])
     with pytest.raises(InputError, match=r"must be \(label, image\)"):
         client.classify([picture("red")], picture("red"))
     with pytest.raises(InputError, match="no labelled images"):
@@ -126,6 +127,47 @@ def test_a_long_list_is_split_and_nobody_can_tell(
         with pytest.raises(ImageError, match=r"10\.png: the file is a PDF") as caught:
             limited.classify(support, queries)
         assert caught.value.pointer == "/queries/10/image"
+
+
+def test_a_list_is_split_where_only_the_service_knows_the_work(serve, support, picture):
+    queries = [picture("red", seed) for seed in range(7)]
+    with serve(max_draws=2 * 2 * 256) as url, SamovarClient(url) as client:
+        assert [p.index for p in client.classify(support, queries).predictions] == [*range(7)]
+        with pytest.raises(LimitError, match="max_draws"):
+            client.classify(support, queries, n_samples=1000)
+
+
+def test_suggestions_need_no_examples(either_client, support, picture):
+    colours = ["red"] * 4 + ["blue"] * 4 + ["green"] * 2
+    pile = [picture(colour, seed) for seed, colour in enumerate(colours)]
+
+    first = either_client.suggest(None, pile, count=3)
+    [later] = either_client.suggest(support, pile, count=1)
+
+    assert {(colours[pick.index], pick.label) for pick in first} == {(c, None) for c in colours}
+    assert (colours[later.index], later.label in support) == ("green", True)
+
+
+def test_text_and_evidence_are_refused_by_a_model_without_them(either_client, support, picture):
+    query = picture("red")
+    for arguments, model in [
+        ({"support": None, "classes": ["red", "blue"]}, "best"),
+        ({"support": support, "classes": {"red": "like a tomato"}}, "best"),
+        ({"support": support, "explain": True}, "detail"),
+    ]:
+        with pytest.raises(InputError, match=model) as caught:
+            either_client.classify(queries=query, **arguments)
+        assert caught.value.code == "unsupported"
+    ignored = either_client.classify(support, query, classes={"red": "a tomato"}, use_names=False)
+    assert ignored == either_client.classify(support, query)
+
+
+def test_a_prepared_support_set_is_read_once(either_client, support, picture, write):
+    green = write("green.png", picture("green"))
+    prepared = either_client.prepare({**support, "green": green})
+    green.unlink()
+    [prediction] = either_client.classify(prepared, picture("green", 1)).predictions
+    assert prediction.nearest.file == str(green)
 
 
 def test_a_request_is_freed_once_it_is_answered(client, wire, support, picture):

@@ -8,6 +8,7 @@ import pytest
 
 from samovar_client import (
     AsyncSamovarClient,
+    ConflictError,
     ImageError,
     NotFoundError,
     SamovarClient,
@@ -115,6 +116,20 @@ def test_a_write_whose_reply_was_lost_happens_once(server_url, support, waits):
         with pytest.raises(NotFoundError):
             client.classifier("lossy").delete()
     assert len(waits) == 2
+
+
+def test_a_guarded_write_whose_reply_was_lost_is_not_called_a_conflict(server_url, support, waits):
+    def add(fault):
+        with SamovarClient(server_url, transport=Flaky("POST", fault)) as client:
+            client.classifier("guarded").add(support, if_revision=0)
+
+    with pytest.raises(UnavailableError, match="perhaps by this very write"):
+        add(httpx.ReadError("reset"))
+    with pytest.raises(ConflictError):
+        add(httpx.ConnectError("refused"))
+    with SamovarClient(server_url, transport=Flaky("DELETE", httpx.ReadError("reset"))) as client:
+        example, *_ = client.classifier("guarded").examples()
+        assert client.classifier("guarded").remove(example.id) == 2
 
 
 @pytest.mark.parametrize("status", [200, 301, 404])

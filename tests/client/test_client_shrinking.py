@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms
 
-from samovar_client import ImageError, LimitError, SamovarClient
-from samovar_client.inputs import Reader
+from samovar_client import Boxed, ImageError, LimitError, SamovarClient
+from samovar_client.uploads import Reader
 from samovar_model.images import MAX_PIXELS, decode
 
 
@@ -95,6 +95,14 @@ def test_shrinking_changes_the_upload_and_not_the_answer(server_url, client, wir
     with SamovarClient(server_url, shrink=False, transport=wire) as plain:
         assert plain.classify(support, query) == shrunk
     assert wire.bodies[0] < wire.bodies[1] / 10
+
+
+def test_a_boxed_photo_keeps_every_pixel(photo):
+    box, jpeg = (0.4, 0.4, 0.5, 0.5), saved(photo)
+    assert sent(Boxed(jpeg, box)) == jpeg
+    for picture in photo, np.asarray(photo):
+        assert Image.open(io.BytesIO(sent(picture))).width < photo.width
+        assert Image.open(io.BytesIO(sent(Boxed(picture, box)))).tobytes() == photo.tobytes()
 
 
 def test_the_service_still_judges_a_large_photo(serve, support, photo):

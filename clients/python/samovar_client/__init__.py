@@ -2,9 +2,10 @@
 
 from samovar_client.asynchronous import AsyncClassifier, AsyncSamovarClient
 from samovar_client.classifier import Classifier
-from samovar_client.client import SamovarClient
+from samovar_client.client import Prepared, SamovarClient
 from samovar_client.errors import (
     AccessError,
+    ConflictError,
     ImageError,
     InputError,
     LimitError,
@@ -12,20 +13,25 @@ from samovar_client.errors import (
     SamovarError,
     UnavailableError,
 )
-from samovar_client.results import Classification, Example, Prediction, Suggestion
+from samovar_client.inputs import Boxed
+from samovar_client.results import Classification, Example, Prediction, Revision, Suggestion
 
 __all__ = [
     "AccessError",
     "AsyncClassifier",
     "AsyncSamovarClient",
+    "Boxed",
     "Classification",
     "Classifier",
+    "ConflictError",
     "Example",
     "ImageError",
     "InputError",
     "LimitError",
     "NotFoundError",
     "Prediction",
+    "Prepared",
+    "Revision",
     "SamovarClient",
     "SamovarError",
     "Suggestion",

@@ -7,7 +7,7 @@ are sent from the event loop, so cancelling the call hangs up on the service.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextvars import ContextVar, copy_context
 from typing import Any, Self, TypeVar, Unpack
@@ -16,9 +16,19 @@ import httpx
 
 from samovar_client import address
 from samovar_client.classifier import Classifier
-from samovar_client.client import DEFAULT_URL, TIMEOUT, SamovarClient
-from samovar_client.inputs import FilePath, Images, Label, Prepared, Support
-from samovar_client.results import Classification, Example, Info, Suggestion, Summary
+from samovar_client.client import DEFAULT_URL, TIMEOUT, Prepared, SamovarClient
+from samovar_client.inputs import Classes, FilePath, Images, Label, Support
+from samovar_client.results import (
+    Changed,
+    Classification,
+    Contents,
+    Example,
+    Info,
+    Revision,
+    Suggestion,
+    Summary,
+    Written,
+)
 from samovar_client.service import OnError, Options
 
 T = TypeVar("T")
@@ -63,42 +73,114 @@ class AsyncClassifier:
     def __init__(self, classifier: Classifier, workers: _Workers) -> None:
         self._sync, self._run = classifier, workers.run
 
-    async def add(self, support: Support) -> list[Example]:
-        return await self._run(lambda: self._sync.add(support))
-
-    async def replace(self, support: Support) -> list[Example]:
-        return await self._run(lambda: self._sync.replace(support))
-
     async def classify(
-        self, queries: Images, *, on_error: OnError = None, **options: Unpack[Options]
+        self,
+        queries: Images,
+        *,
+        revision: int | None = None,
+        on_error: OnError = None,
+        **options: Unpack[Options],
     ) -> Classification:
-        return await self._run(lambda: self._sync.classify(queries, on_error=on_error, **options))
+        return await self._run(
+            lambda: self._sync.classify(queries, revision=revision, on_error=on_error, **options)
+        )
 
     async def suggest(
-        self, images: Images, *, count: int = 10, on_error: OnError = None
+        self,
+        images: Images,
+        *,
+        count: int = 10,
+        revision: int | None = None,
+        on_error: OnError = None,
     ) -> list[Suggestion]:
-        return await self._run(lambda: self._sync.suggest(images, count=count, on_error=on_error))
+        return await self._run(
+            lambda: self._sync.suggest(images, count=count, revision=revision, on_error=on_error)
+        )
 
-    async def examples(self) -> list[Example]:
-        return await self._run(self._sync.examples)
+    async def info(self, *, revision: int | None = None) -> Contents:
+        return await self._run(lambda: self._sync.info(revision=revision))
+
+    async def examples(self, *, revision: int | None = None) -> list[Example]:
+        return await self._run(lambda: self._sync.examples(revision=revision))
 
     async def thumbnail(self, example_id: str) -> bytes:
         return await self._run(lambda: self._sync.thumbnail(example_id))
 
-    async def relabel(self, example_id: str, label: Label) -> Example:
-        return await self._run(lambda: self._sync.relabel(example_id, label))
+    async def add(
+        self,
+        support: Support | None = None,
+        *,
+        classes: Classes = (),
+        if_revision: int | None = None,
+    ) -> Written:
+        return await self._run(
+            lambda: self._sync.add(support, classes=classes, if_revision=if_revision)
+        )
 
-    async def remove(self, example_id: str) -> None:
-        await self._run(lambda: self._sync.remove(example_id))
+    async def replace(
+        self,
+        support: Support | None = None,
+        *,
+        classes: Classes = (),
+        if_revision: int | None = None,
+        **options: Unpack[Options],
+    ) -> Written:
+        return await self._run(
+            lambda: self._sync.replace(support, classes=classes, if_revision=if_revision, **options)
+        )
 
-    async def delete(self) -> None:
-        await self._run(self._sync.delete)
+    async def configure(
+        self,
+        *,
+        classes: Classes | None = None,
+        if_revision: int | None = None,
+        **options: Unpack[Options],
+    ) -> int:
+        return await self._run(
+            lambda: self._sync.configure(classes=classes, if_revision=if_revision, **options)
+        )
 
-    async def export_zip(self, file: FilePath) -> None:
-        await self._run(lambda: self._sync.export_zip(file))
+    async def relabel(
+        self, example_id: str, label: Label, *, if_revision: int | None = None
+    ) -> Changed:
+        return await self._run(
+            lambda: self._sync.relabel(example_id, label, if_revision=if_revision)
+        )
 
-    async def import_zip(self, file: FilePath) -> list[Example]:
-        return await self._run(lambda: self._sync.import_zip(file))
+    async def set_box(
+        self, example_id: str, box: Sequence[float] | None, *, if_revision: int | None = None
+    ) -> Changed:
+        return await self._run(lambda: self._sync.set_box(example_id, box, if_revision=if_revision))
+
+    async def remove(self, example_id: str, *, if_revision: int | None = None) -> int:
+        return await self._run(lambda: self._sync.remove(example_id, if_revision=if_revision))
+
+    async def delete(self, *, if_revision: int | None = None) -> None:
+        await self._run(lambda: self._sync.delete(if_revision=if_revision))
+
+    async def revisions(self) -> list[Revision]:
+        return await self._run(self._sync.revisions)
+
+    async def restore(self, revision: int, *, if_revision: int | None = None) -> int:
+        return await self._run(lambda: self._sync.restore(revision, if_revision=if_revision))
+
+    async def erase_history(
+        self, *, before: int | None = None, if_revision: int | None = None
+    ) -> None:
+        await self._run(lambda: self._sync.erase_history(before=before, if_revision=if_revision))
+
+    async def export_zip(self, file: FilePath, *, revision: int | None = None) -> None:
+        await self._run(lambda: self._sync.export_zip(file, revision=revision))
+
+    async def export_onnx(self, file: FilePath, *, revision: int | None = None) -> None:
+        await self._run(lambda: self._sync.export_onnx(file, revision=revision))
+
+    async def import_zip(
+        self, file: FilePath, *, split: str | None = None, if_revision: int | None = None
+    ) -> Written:
+        return await self._run(
+            lambda: self._sync.import_zip(file, split=split, if_revision=if_revision)
+        )
 
 
 class AsyncSamovarClient:
@@ -128,17 +210,41 @@ class AsyncSamovarClient:
 
     async def classify(
         self,
-        support: Support | Prepared,
+        support: Support | Prepared | None,
         queries: Images,
         *,
+        classes: Classes = (),
         on_error: OnError = None,
         **options: Unpack[Options],
     ) -> Classification:
         return await self._workers.run(
-            lambda: self._sync.classify(support, queries, on_error=on_error, **options)
+            lambda: self._sync.classify(
+                support, queries, classes=classes, on_error=on_error, **options
+            )
         )
 
-    async def prepare(self, support: Support) -> Prepared:
+    async def suggest(
+        self,
+        support: Support | Prepared | None,
+        images: Images,
+        *,
+        count: int = 10,
+        classes: Classes = (),
+        use_names: bool = True,
+        on_error: OnError = None,
+    ) -> list[Suggestion]:
+        return await self._workers.run(
+            lambda: self._sync.suggest(
+                support,
+                images,
+                count=count,
+                classes=classes,
+                use_names=use_names,
+                on_error=on_error,
+            )
+        )
+
+    async def prepare(self, support: Support | Prepared | None) -> Prepared:
         return await self._workers.run(lambda: self._sync.prepare(support))
 
     def classifier(self, name: str) -> AsyncClassifier:

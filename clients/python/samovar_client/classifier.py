@@ -6,95 +6,233 @@ import io
 import os
 import shutil
 import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 from urllib.parse import quote
 from uuid import uuid4
 
-from samovar_client import inputs
+from samovar_client import inputs, uploads
 from samovar_client.errors import InputError
-from samovar_client.inputs import FilePath, Images, Label, Support, Upload
-from samovar_client.results import Classification, Example, Examples, Suggestion
-from samovar_client.service import ENVELOPE_BYTES, OnError, Options, Service
+from samovar_client.inputs import Classes, FilePath, Images, Label, Support
+from samovar_client.results import (
+    Changed,
+    Classification,
+    Contents,
+    Example,
+    Examples,
+    Revision,
+    Revisions,
+    Suggestion,
+    Write,
+    Written,
+)
+from samovar_client.service import OnError, Options, Question, Service, as_fields
+from samovar_client.uploads import Upload
 
 _SAVED_SIDE = 256  # a saved example must also serve whichever model the service runs next
 
 
 class Classifier:
-    """A classifier that is saved in the service. Get one from `SamovarClient.classifier`."""
+    """A classifier that is saved in the service. Get one from `SamovarClient.classifier`.
+
+    Every write makes a revision. A method that takes `revision` reads that one, and otherwise the
+    latest. A write with `if_revision` raises `ConflictError` unless that is still the latest; 0
+    stands for a classifier that does not exist yet.
+    """
 
     def __init__(self, service: Service, name: str) -> None:
         self._service, self._connection = service, service.connection
         self._path = f"/classifiers/{_segment(name)}"
 
-    def add(self, support: Support) -> list[Example]:
-        """Add labelled images, creating the classifier if need be. Adding twice stores once.
-
-        More than one request can hold goes in parts, each of them all or nothing.
-        """
-        uploads = self._service.reader(min_side=_SAVED_SIDE).support(inputs.labelled(support))
-        limits = self._service.info.limits
-        parts = inputs.batches(uploads, limits.max_images, limits.max_body_bytes - ENVELOPE_BYTES)
-        return [e for part in parts for e in self._write("POST", f"{self._path}/examples", part)]
-
-    def replace(self, support: Support) -> list[Example]:
-        """Make these the classifier's only examples, all or nothing."""
-        uploads = self._service.reader(min_side=_SAVED_SIDE).support(inputs.labelled(support))
-        return self._write("PUT", self._path, list(uploads))
-
     def classify(
-        self, queries: Images, *, on_error: OnError = None, **options: Unpack[Options]
+        self,
+        queries: Images,
+        *,
+        revision: int | None = None,
+        on_error: OnError = None,
+        **options: Unpack[Options],
     ) -> Classification:
-        """Answer as the client's `classify` would with these examples as the support set."""
-        return self._service.predict(f"{self._path}/predict", [], queries, on_error, options)
+        """Answer as the client's `classify` would. `options` win over the saved ones."""
+        fields = as_fields(options) | _given(revision=revision)
+        return self._service.predict(
+            Question(f"{self._path}/predict", fields, [], on_error), queries
+        )
 
     def suggest(
-        self, images: Images, *, count: int = 10, on_error: OnError = None
+        self,
+        images: Images,
+        *,
+        count: int = 10,
+        revision: int | None = None,
+        on_error: OnError = None,
     ) -> list[Suggestion]:
         """The unlabelled images whose labels would help most, best first."""
-        return self._service.suggest(f"{self._path}/suggest", images, count, on_error)
+        question = Question(f"{self._path}/suggest", _given(revision=revision), [], on_error)
+        return self._service.suggest(question, images, count)
 
-    def examples(self) -> list[Example]:
-        """Every example's id and label, oldest first."""
-        return [e for page in self._connection.pages(Examples, self._path) for e in page.examples]
+    def info(self, *, revision: int | None = None) -> Contents:
+        """Its revision, labels, descriptions and saved options."""
+        params = _given(revision=revision, limit=1)
+        return self._connection.ask(Contents, "GET", self._path, params=params)
+
+    def examples(self, *, revision: int | None = None) -> list[Example]:
+        """Every example, oldest first."""
+        pages = self._connection.pages(Examples, self._path, _given(revision=revision))
+        return [example for page in pages for example in page.examples]
 
     def thumbnail(self, example_id: str) -> bytes:
         """A small JPEG of an example."""
         return self._connection.send("GET", f"{self._example(example_id)}/thumbnail").content
 
-    def relabel(self, example_id: str, label: Label) -> Example:
+    def add(
+        self,
+        support: Support | None = None,
+        *,
+        classes: Classes = (),
+        if_revision: int | None = None,
+    ) -> Written:
+        """Add examples, or classes and their descriptions, creating the classifier if need be.
+
+        Adding twice stores once. More than one request can hold goes in parts, each of them all
+        or nothing.
+        """
+        fields = as_fields({}, named := inputs.described(classes))
+        examples, most = self._read(support, named), self._service.info.limits.max_images
+        added = Written()
+        for part in uploads.batches(examples, most, self._service.free_bytes(fields)):
+            written = self._write("POST", f"{self._path}/examples", part, fields, if_revision)
+            added += written
+            added.revision = written.revision
+            if_revision = None if if_revision is None else written.revision
+        return added
+
+    def replace(
+        self,
+        support: Support | None = None,
+        *,
+        classes: Classes = (),
+        if_revision: int | None = None,
+        **options: Unpack[Options],
+    ) -> Written:
+        """Make these the classifier's only examples, classes and options, all or nothing."""
+        fields = as_fields(options, named := inputs.described(classes))
+        return self._write("PUT", self._path, list(self._read(support, named)), fields, if_revision)
+
+    def configure(
+        self,
+        *,
+        classes: Classes | None = None,
+        if_revision: int | None = None,
+        **options: Unpack[Options],
+    ) -> int:
+        """Save these options, keeping the others, and return the revision.
+
+        `classes`, if given, replaces every description and every class that has no examples.
+        """
+        fields = as_fields(options)
+        if classes is not None:
+            fields = {"classes": [], **as_fields(options, inputs.described(classes))}
+        return self._service.upload(Write, "PATCH", self._path, fields, if_revision).revision
+
+    def relabel(self, example_id: str, label: Label, *, if_revision: int | None = None) -> Changed:
         """Move an example to another class, which may be new."""
-        path, body = self._example(example_id), {"label": str(label)}
-        return self._service.upload(Example, "PATCH", path, {}, body)
+        body = {"label": inputs.as_label(label)}
+        return self._service.upload(Changed, "PATCH", self._example(example_id), body, if_revision)
 
-    def remove(self, example_id: str) -> None:
-        """Delete one example."""
-        self._connection.send("DELETE", self._example(example_id))
+    def set_box(
+        self, example_id: str, box: Sequence[float] | None, *, if_revision: int | None = None
+    ) -> Changed:
+        """Give an example another box, or none."""
+        body = {"box": None if box is None else uploads.checked_box(box, "/box")}
+        return self._service.upload(Changed, "PATCH", self._example(example_id), body, if_revision)
 
-    def delete(self) -> None:
-        """Delete the classifier and all its examples."""
-        self._connection.send("DELETE", self._path)
+    def remove(self, example_id: str, *, if_revision: int | None = None) -> int:
+        """Take out one example, and return the revision. Earlier revisions still hold it."""
+        response = self._connection.send(
+            "DELETE", self._example(example_id), if_revision=if_revision
+        )
+        tag = response.headers.get("ETag", "").strip('W/"')
+        return int(tag) if tag.isdecimal() else self.info().revision
 
-    def export_zip(self, file: FilePath) -> None:
-        """Write the examples to a zip of class folders. A failure leaves `file` as it was."""
-        response = self._connection.send("GET", f"{self._path}/archive")
+    def delete(self, *, if_revision: int | None = None) -> None:
+        """Delete the classifier, with all its examples and revisions."""
+        self._connection.send("DELETE", self._path, if_revision=if_revision)
+
+    def revisions(self) -> list[Revision]:
+        """The revisions that are kept, newest first, with what each one changed."""
+        pages = self._connection.pages(Revisions, f"{self._path}/revisions", {})
+        return [revision for page in pages for revision in page.revisions]
+
+    def restore(self, revision: int, *, if_revision: int | None = None) -> int:
+        """Make a new revision that equals an earlier one, and return its number."""
+        path = f"{self._path}/revisions/{revision:d}/restore"
+        return self._connection.ask(Write, "POST", path, if_revision=if_revision).revision
+
+    def erase_history(self, *, before: int | None = None, if_revision: int | None = None) -> None:
+        """Erase for good the revisions before this one, or the latest, and their images."""
+        path, params = f"{self._path}/revisions", _given(before=before)
+        self._connection.send("DELETE", path, params=params, if_revision=if_revision)
+
+    def export_zip(self, file: FilePath, *, revision: int | None = None) -> None:
+        """Write the classifier to a zip of class folders. A failure leaves `file` as it was."""
+        path = f"{self._path}/archive"
+        response = self._connection.send("GET", path, params=_given(revision=revision))
         if not zipfile.is_zipfile(io.BytesIO(response.content)):
             raise self._connection.unexpected(response)
         _write_whole(Path(file), response.content)
 
-    def import_zip(self, file: FilePath) -> list[Example]:
-        """Make a zip of class folders the classifier's only examples, all or nothing."""
-        body = {"content": Path(file).read_bytes(), "headers": {"Content-Type": "application/zip"}}
-        return self._connection.ask(Examples, "PUT", f"{self._path}/archive", **body).examples
+    def export_onnx(self, file: FilePath, *, revision: int | None = None) -> None:
+        """Write the backbone and the classifier as one ONNX file, which runs without Samovar."""
+        path = f"{self._path}/onnx"
+        response = self._connection.send("GET", path, params=_given(revision=revision))
+        if response.headers.get("Content-Type", "").startswith("text/"):
+            raise self._connection.unexpected(response)
+        _write_whole(Path(file), response.content)
+
+    def import_zip(
+        self, file: FilePath, *, split: str | None = None, if_revision: int | None = None
+    ) -> Written:
+        """Make an export, or any zip of labelled images, the whole classifier: all or nothing."""
+        reply = self._connection.ask(
+            Write,
+            "PUT",
+            f"{self._path}/archive",
+            params=_given(split=split),
+            content=Path(file).read_bytes(),
+            headers={"Content-Type": "application/zip"},
+            if_revision=if_revision,
+        )
+        for note in reply.notes:
+            inputs.log.warning(note)
+        return Written(reply.examples, reply.revision)
 
     def _example(self, example_id: str) -> str:
         return f"{self._path}/examples/{_segment(example_id)}"
 
-    def _write(self, method: str, path: str, support: list[Upload]) -> list[Example]:
-        examples = self._service.upload(Examples, method, path, {"support": support}).examples
-        for example, upload in zip(examples, support, strict=True):
-            example.file = upload.file
-        return examples
+    def _read(self, support: Support | None, named: dict[str, str | None]) -> Iterator[Upload]:
+        found = inputs.labelled(support)
+        if not found.examples and not named:
+            raise InputError("there are no labelled images", "no_classes")
+        for note in found.notes + [inputs.empty_class(k) for k in found.empty if k not in named]:
+            inputs.log.warning(note)
+        # The service keeps a file's name, but need not learn about the caller's folders.
+        for upload in self._service.reader(min_side=_SAVED_SIDE).support(found.examples):
+            yield replace(upload, name=upload.file and Path(upload.file).name)
+
+    def _write(
+        self, method: str, path: str, support: list[Upload], fields: Any, if_revision: int | None
+    ) -> Written:
+        body = {"support": support, **fields}
+        reply = self._service.upload(Write, method, path, body, if_revision)
+        for example, upload in zip(reply.examples, support, strict=True):
+            example.file = upload.file or example.file
+        return Written(reply.examples, reply.revision)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _write_whole(file: Path, data: bytes) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Self, Unpack
 
 import httpx
@@ -9,12 +10,30 @@ import httpx
 from samovar_client import address, inputs
 from samovar_client.classifier import Classifier
 from samovar_client.connection import Connection
-from samovar_client.inputs import Images, Prepared, Support
-from samovar_client.results import Classification, Info, Summaries, Summary, SupportWarning
-from samovar_client.service import OnError, Options, Service
+from samovar_client.errors import InputError
+from samovar_client.inputs import Classes, Images, Support
+from samovar_client.results import (
+    Classification,
+    Info,
+    Suggestion,
+    Summaries,
+    Summary,
+    SupportWarning,
+)
+from samovar_client.service import OnError, Options, Question, Service, as_fields
+from samovar_client.uploads import Upload
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 TIMEOUT = httpx.Timeout(600, connect=5)  # thousands of new support images take minutes on a CPU
+
+
+@dataclass(frozen=True, repr=False)
+class Prepared:
+    """A support set that `SamovarClient.prepare` has read and shrunk."""
+
+    examples: list[Upload]
+    empty: list[str]
+    notes: list[str]
 
 
 class SamovarClient:
@@ -36,46 +55,75 @@ class SamovarClient:
     ) -> None:
         target = address.checked(url)
         proxy = None if transport else address.proxy_for(target)
-        http = httpx.Client(
-            timeout=timeout, transport=transport or httpx.HTTPTransport(proxy=proxy)
-        )
+        transport = transport or httpx.HTTPTransport(proxy=proxy)
+        http = httpx.Client(timeout=timeout, transport=transport)
         self._connection = Connection(url, retries, http, api_key)
         self._connection.proxy = proxy
         self._service = Service(self._connection, shrink)
 
     def classify(
         self,
-        support: Support | Prepared,
+        support: Support | Prepared | None,
         queries: Images,
         *,
+        classes: Classes = (),
         on_error: OnError = None,
         **options: Unpack[Options],
     ) -> Classification:
         """Classify `queries` from the labelled examples in `support`.
 
-        `support` maps labels to images, lists (label, image) pairs, or is a folder of class
-        folders. An image is a path, bytes, a binary file or a PIL image; a folder stands for the
-        images in it. A bad query raises, unless `on_error` takes its error; it is then left out.
+        `support` maps labels to images, lists (label, image) pairs, or is the path of a folder,
+        zip or table of labelled images. An image is a path, bytes, a binary file, a PIL image, an
+        RGB array or a `Boxed` one; a folder, zip or table stands for the images in it.
+
+        For a model that reads text, `classes` maps labels to descriptions, or lists labels that
+        have no examples; `support` may then be None. `options` are `n_samples`, `seed`,
+        `coverage`, `novelty_threshold`, `thresholds`, `explain` and `use_names`.
+
+        A bad query raises, unless `on_error` takes its error; it is then left out.
         """
-        prepared = support if isinstance(support, Prepared) else self.prepare(support)
+        prepared, named = self.prepare(support), inputs.described(classes)
         examples = prepared.examples
-        result = self._service.predict("/episodes/predict", examples, queries, on_error, options)
-        for nearest in (prediction.nearest for prediction in result.predictions):
-            nearest.file = None if nearest.index is None else examples[nearest.index].file
+        if not examples and not named:
+            raise InputError("there are no labelled images", "no_classes")
+        question = Question("/episodes/predict", as_fields(options, named), examples, on_error)
+        result = self._service.predict(question, queries)
+        for prediction in result.predictions:
+            if (nearest := prediction.nearest) and nearest.index is not None:
+                nearest.file = examples[nearest.index].file
         files = {example.pointer: example.file or example.pointer for example in examples}
         for warning in result.warnings:
             warning.files = [files[pointer] for pointer in warning.pointers if pointer in files]
-        result.warnings += prepared.warnings
+        empty = [inputs.empty_class(label) for label in prepared.empty if label not in named]
+        result.warnings += [SupportWarning.note(text) for text in prepared.notes]
+        result.warnings += [SupportWarning.note(text, "empty_class") for text in empty]
         return result
 
-    def prepare(self, support: Support) -> Prepared:
+    def suggest(
+        self,
+        support: Support | Prepared | None,
+        images: Images,
+        *,
+        count: int = 10,
+        classes: Classes = (),
+        use_names: bool = True,
+        on_error: OnError = None,
+    ) -> list[Suggestion]:
+        """The unlabelled images whose labels would help most, best first. `support` may be None."""
+        prepared = self.prepare(support)
+        for note in prepared.notes:
+            inputs.log.warning(note)
+        fields = as_fields({"use_names": use_names}, inputs.described(classes))
+        question = Question("/episodes/suggest", fields, prepared.examples, on_error)
+        return self._service.suggest(question, images, count)
+
+    def prepare(self, support: Support | Prepared | None) -> Prepared:
         """Read and shrink a support set once, to give it to many calls."""
-        classes = inputs.labelled(support)
-        examples = list(self._service.reader().support(classes))
-        empty = sorted({label for label, _ in classes} - {example.label for example in examples})
-        notes = [f"the class {label!r} has no images, so it is left out" for label in empty]
-        warnings = [SupportWarning(code="empty_class", message=n, pointers=[]) for n in notes]
-        return Prepared(examples, warnings)
+        if isinstance(support, Prepared):
+            return support
+        found = inputs.labelled(support)
+        examples = list(self._service.reader().support(found.examples))
+        return Prepared(examples, found.empty, found.notes)
 
     def classifier(self, name: str) -> Classifier:
         """A handle on the saved classifier of this name, which need not exist yet."""
@@ -83,7 +131,7 @@ class SamovarClient:
 
     def classifiers(self) -> list[Summary]:
         """The saved classifiers, by name."""
-        pages = self._connection.pages(Summaries, "/classifiers")
+        pages = self._connection.pages(Summaries, "/classifiers", {})
         return [summary for page in pages for summary in page.classifiers]
 
     def info(self) -> Info:

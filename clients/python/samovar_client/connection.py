@@ -17,6 +17,10 @@ P = TypeVar("P", bound=Page)
 # Not a read timeout: the service is then at work on the request, and a copy would only add to it.
 _PASSING_FAULTS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout)
 _LONGEST_WAIT = 30.0
+_UNCONFIRMED = (
+    "the reply to this write was lost, and the classifier has changed since, perhaps by this very "
+    "write; its revisions say what changed"
+)
 
 
 class Connection:
@@ -27,25 +31,35 @@ class Connection:
         self._url, self._retries, self._http = url.rstrip("/"), retries, http
         self.proxy: httpx.Proxy | None = None  # to be named in errors
 
-    def send(self, method: str, path: str, **content: Any) -> httpx.Response:
+    def send(
+        self, method: str, path: str, *, if_revision: int | None = None, **content: Any
+    ) -> httpx.Response:
         """Send until there is an answer. Every route is safe to repeat."""
         request = self._http.build_request(method, self._url + path, **content)
-        attempt = 0
+        if if_revision is not None:
+            guard = {"If-Match": f'"{if_revision}"'} if if_revision else {"If-None-Match": "*"}
+            request.headers.update(guard)
+        attempt, perhaps_done = 0, False  # by an earlier attempt, whose reply was lost
         while True:
             try:
                 response = self._http.send(request)
             except httpx.RequestError as error:
                 if attempt >= self._retries or not isinstance(error, _PASSING_FAULTS):
                     raise self._no_reply(request.url, error) from error
+                perhaps_done |= not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout)
                 _wait(attempt)
             else:
                 # The spent stream forms a cycle that would hold the upload until Python collects.
                 response.stream = httpx.ByteStream(b"")
-                deleted_before = attempt and method == "DELETE" and response.status_code == 404
-                if response.is_success or deleted_before:
+                status = response.status_code
+                if response.is_success or (perhaps_done and (method, status) == ("DELETE", 404)):
                     return response
+                if perhaps_done and status == 412:
+                    raise errors.UnavailableError(_UNCONFIRMED, "write_unconfirmed", status=status)
+                refusal = self._refusal(response)
                 if attempt >= self._retries or not _may_pass(response):
-                    raise self._refusal(response)
+                    raise refusal
+                perhaps_done |= refusal.code not in ("overloaded", "upload_stalled")
                 _wait(attempt, response.headers.get("Retry-After", ""))
             attempt += 1
 
@@ -56,10 +70,12 @@ class Connection:
         except ValidationError as error:
             raise self.unexpected(response) from error
 
-    def pages(self, page: type[P], path: str) -> list[P]:
-        pages = [self.ask(page, "GET", path)]
+    def pages(self, page: type[P], path: str, params: dict[str, Any]) -> list[P]:
+        pages = [self.ask(page, "GET", path, params=params)]
+        if pages[0].revision:  # so that an edit cannot come between two pages
+            params = {**params, "revision": pages[0].revision}
         while (after := pages[-1].next) is not None:
-            pages.append(self.ask(page, "GET", path, params={"after": after}))
+            pages.append(self.ask(page, "GET", path, params={**params, "after": after}))
         return pages
 
     def close(self) -> None:
@@ -108,6 +124,8 @@ def _kind_of(response: httpx.Response, problem: Problem | None) -> type[errors.S
         return errors.LimitError
     if not problem or not response.is_client_error:
         return errors.SamovarError
+    if status == 412:
+        return errors.ConflictError
     if status == 404:
         return errors.NotFoundError
     return errors.ImageError if str(problem.pointer).endswith("/image") else errors.InputError
@@ -116,7 +134,7 @@ def _kind_of(response: httpx.Response, problem: Problem | None) -> type[errors.S
 def _may_pass(response: httpx.Response) -> bool:
     # A 5xx that is no problem document comes from a proxy that has lost a replica.
     from_proxy = response.is_server_error and not _problem(response)
-    return from_proxy or response.status_code in (429, 503)
+    return from_proxy or response.status_code in (408, 429, 503)
 
 
 def _wait(attempt: int, asked: str = "") -> None:

@@ -5,7 +5,8 @@ SamovarError
 │   ├── ImageError      a file cannot be read, or is no image
 │   └── LimitError      one of the service's limits is exceeded
 ├── AccessError         the key is missing or wrong, or the service refuses this caller
-├── NotFoundError       there is no such classifier or example
+├── NotFoundError       there is no such classifier, example or revision
+├── ConflictError       the classifier is not at `if_revision`, so nothing was written
 └── UnavailableError    the service stayed unreachable or overloaded, or timed out
 """
 
@@ -53,6 +54,10 @@ class AccessError(SamovarError):
 
 
 class NotFoundError(SamovarError):
+    pass
+
+
+class ConflictError(SamovarError):
     pass
 
 

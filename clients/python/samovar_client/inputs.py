@@ -1,159 +1,148 @@
-"""From the many shapes that callers' images come in, to uploads that remember their origin."""
+"""The many shapes that callers' images and labels come in."""
 
-import base64
-import io
+import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from importlib.util import find_spec
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, NoReturn, TypeAlias
 
-from samovar_datasets import DatasetError, Item
-
-from samovar_client import folders
-from samovar_client.errors import ImageError, InputError
-from samovar_client.results import SupportWarning
+import samovar_datasets
+from samovar_client.errors import InputError
+from samovar_datasets import DatasetError, Item, as_text
 
 if TYPE_CHECKING:
+    import numpy.typing
     import PIL.Image
 
 FilePath: TypeAlias = str | os.PathLike[str]
-Image: TypeAlias = "FilePath | bytes | IO[bytes] | PIL.Image.Image | Item | Upload"
-Images: TypeAlias = "Image | Iterable[Image]"  # where a path may also be a folder of images
+Image: TypeAlias = (
+    "FilePath | bytes | IO[bytes] | PIL.Image.Image | numpy.typing.NDArray[Any] | Boxed | Item"
+)
+Images: TypeAlias = "Image | Iterable[Image]"  # a path may be a folder, zip or table of images
 Label: TypeAlias = str | int
 Support: TypeAlias = "FilePath | Mapping[Any, Images] | Iterable[tuple[Label, Images]]"
+Classes: TypeAlias = Mapping[Any, str | None] | Iterable[Label]  # labels, with any descriptions
 
-_WORTH_SHRINKING = 2**19  # bytes
-
-
-@dataclass(frozen=True)
-class Upload:
-    part: str  # "support" or "queries"
-    index: int  # in the caller's list, with its folders opened
-    file: str | None
-    base64: str
-    label: str | None = None
-
-    @property
-    def pointer(self) -> str:
-        return f"/{self.part}/{self.index}"
-
-    @property
-    def size(self) -> int:
-        """The most bytes that it takes in a body; JSON may spell a character with 12."""
-        return len(self.base64) + 12 * len(self.label or "") + 32
-
-    def to_json(self) -> dict[str, str]:
-        return {"image": self.base64} | ({} if self.label is None else {"label": self.label})
-
-
-@dataclass(frozen=True, repr=False)
-class Prepared:
-    """A support set that has been read and shrunk."""
-
-    examples: list[Upload]
-    warnings: list[SupportWarning]
+log = logging.getLogger("samovar_client")
 
 
 @dataclass(frozen=True)
-class Reader:
-    side: int | None  # the model's input, which large images are shrunk towards; None for never
-    min_side: int  # an image that would shrink below this goes as it is
-    max_pixels: int
+class Boxed:
+    """A part of an image. `box` is left, top, right and bottom, as shares of the upright image."""
 
-    def support(self, classes: Iterable[tuple[str, list[Image]]]) -> Iterator[Upload]:
-        examples = [(label, image) for label, images in classes for image in images]
-        if not examples:
-            raise InputError("there are no labelled images", "no_classes")
-        for index, (label, image) in enumerate(examples):
-            yield replace(self.read(image, "support", index), label=label)
-
-    def read(self, image: Image, part: str, index: int) -> Upload:
-        if isinstance(image, Upload):
-            return image
-        file = _file_name(image)
-        try:
-            return Upload(part, index, file, base64.b64encode(self._bytes(image)).decode())
-        except DatasetError as error:
-            raise ImageError(str(error), error.code, f"/{part}/{index}/image", file) from error
-        except (OSError, ValueError) as error:
-            message = f"cannot read the file: {getattr(error, 'strerror', None) or error}"
-            raise ImageError(message, "unreadable_file", f"/{part}/{index}/image", file) from error
-
-    def _bytes(self, image: Any) -> bytes:
-        if _is_picture(image):
-            from samovar_client import pixels
-
-            return pixels.encode(image, self.side, self.min_side)
-        data = _read(image)
-        if self.side and len(data) > _WORTH_SHRINKING and find_spec("PIL"):
-            from samovar_client import pixels
-
-            return pixels.shrink(data, self.side, self.min_side, self.max_pixels)
-        return data
+    image: Image
+    box: Sequence[float] | None
 
 
-def labelled(support: Support) -> list[tuple[str, list[Image]]]:
-    """A support set in any of its forms, as pairs of a label and its images, perhaps none."""
+@dataclass
+class Labelled:
+    examples: list[tuple[str, Image]]
+    empty: list[str]  # the classes that have no images
+    notes: list[str]  # what was chosen or passed over
+
+
+def labelled(support: "Support | None") -> Labelled:
+    """A support set in any of its forms."""
     if isinstance(support, str | os.PathLike):
-        support = folders.class_folders(Path(support))
-    classes = []
-    for pair in support.items() if isinstance(support, Mapping) else support:
+        return _dataset(support)
+    examples: list[tuple[str, Image]] = []
+    labels, notes = set(), list[str]()
+    pairs = () if support is None else support.items() if isinstance(support, Mapping) else support
+    for row, pair in enumerate(pairs):
         match pair:
-            case (label, images) if label is not None:
-                classes.append((str(label), list(each_image(images))))
+            case (label, images) if is_missing(label):
+                pointer, file = f"/support/{len(examples)}/label", file_name(images)
+                message = f"row {row}, counting from 0, has no label ({label!r})"
+                raise InputError(message, "missing_label", pointer, file)
+            case (label, images):
+                labels.add(str(label))
+                examples += [(str(label), image) for image in each_image(images, notes.append)]
             case _:
-                raise InputError("each item of `support` must be (label, image)", "missing_label")
-    return classes
+                message = (
+                    "each item of `support` must be (label, image), as from zip(labels, images)"
+                )
+                raise InputError(message, "missing_label")
+    return Labelled(examples, sorted(labels - {label for label, _ in examples}), notes)
 
 
-def each_image(images: Images) -> Iterator[Image]:
-    """One image or many, lazily, with each folder replaced by the images in it."""
+def described(classes: Classes) -> dict[str, str | None]:
+    """Each class's description, if it has one."""
+    if isinstance(classes, str):
+        raise InputError("expected a list of labels, or a mapping", "invalid_input", "/classes")
+    texts = classes if isinstance(classes, Mapping) else dict.fromkeys(classes)
+    return {as_label(k): None if is_missing(text) else text for k, text in texts.items()}
+
+
+def as_label(label: object) -> str:
+    if is_missing(label):
+        raise InputError(f"{label!r} is no label", "missing_label")
+    return str(label)
+
+
+def is_missing(value: object) -> bool:
+    """Blank text, or one of the ways in which Python, NumPy and pandas mark a gap."""
+    if isinstance(value, str):
+        return not value.strip()
+    return str(value) in ("None", "nan", "<NA>", "NaT")
+
+
+def empty_class(label: str) -> str:
+    return f"the class {label!r} has no images, so it is left out"
+
+
+def each_image(images: Images, note: Callable[[str], object]) -> Iterator[Image]:
+    """One image or many, lazily, with each folder, zip or table replaced by the images in it."""
     single = isinstance(images, str | bytes | bytearray | memoryview) or hasattr(images, "read")
+    if is_array(images):
+        single = images.ndim in (2, 3)  # type: ignore[union-attr]
     items: Any = images if isinstance(images, Iterable) and not single else [images]
     for item in items:
-        # Unlike Path.is_dir, this takes "" for no folder, and never raises.
-        if isinstance(item, str | os.PathLike) and os.path.isdir(item):  # noqa: PTH112
-            yield from folders.find_images(Path(item))
+        # Unlike Path.exists, this takes "" for no folder, and never raises.
+        if isinstance(item, str | os.PathLike) and os.path.exists(item):  # noqa: PTH110
+            yield from _inside(item, note)
         else:
             yield item
 
 
-def batches(uploads: Iterable[Upload], count: int, size: int) -> Iterator[list[Upload]]:
-    """Split by count and by bytes. An upload that is over `size` by itself goes alone."""
-    batch: list[Upload] = []
-    used = 0
-    for upload in uploads:
-        if batch and (len(batch) >= count or used + upload.size > size):
-            yield batch
-            batch, used = [], 0
-        batch.append(upload)
-        used += upload.size
-    yield batch
+def is_array(image: object) -> bool:
+    return hasattr(image, "__array_interface__") and not is_picture(image)
 
 
-def _is_picture(image: object) -> bool:
+def is_picture(image: object) -> bool:
     return hasattr(image, "getexif")  # as isinstance would, but without importing Pillow
 
 
-def _file_name(image: object) -> str | None:
+def file_name(image: object) -> str | None:
+    if isinstance(image, Boxed):
+        return file_name(image.image)
     name = image.file if isinstance(image, Item) else image
     if not isinstance(name, str | os.PathLike):
-        name = getattr(image, "filename" if _is_picture(image) else "name", None)
-    return folders.as_text(name) or None if isinstance(name, str | os.PathLike) else None
+        name = getattr(image, "filename" if is_picture(image) else "name", None)
+    return as_text(name) or None if isinstance(name, str | os.PathLike) else None
 
 
-def _read(image: Any) -> bytes:
-    if isinstance(image, str | os.PathLike):
-        return Path(image).read_bytes()
-    if isinstance(image, bytes | bytearray | memoryview):
-        return bytes(image)
-    if hasattr(image, "read") and not isinstance(image, io.TextIOBase):
-        with suppress(AttributeError, OSError):  # a stream cannot rewind
-            image.seek(0)  # one that was just written, or sent before, stands at its end
-        return bytes(image.read())
-    raise TypeError(
-        f"an image is a path, bytes, a binary file or a PIL image, not {type(image).__name__}"
-    )
+def _dataset(path: FilePath) -> Labelled:
+    try:
+        dataset = samovar_datasets.read(path)
+    except DatasetError as error:
+        raise InputError(str(error), error.code) from error
+    empty = [label for label, items in dataset.classes.items() if not items]
+    notes = [note for note in dataset.notes if note not in map(empty_class, empty)]
+    return Labelled([(str(item.label), item) for item in dataset.items], empty, notes)
+
+
+def _inside(path: FilePath, note: Callable[[str], object]) -> Iterator[Image]:
+    found = samovar_datasets.Queries([path])
+    try:
+        # A lone file keeps its path as the caller spelt it.
+        yield from (path if item.path == Path(path) else item for item in found)
+    except DatasetError as error:  # it fails when it is read, as a bad image would
+        yield Item(as_text(path), "", None, read=partial(_fail, error))
+    for text in found.notes:
+        note(f"{as_text(path)}: {text}")
+
+
+def _fail(error: DatasetError) -> NoReturn:
+    raise error

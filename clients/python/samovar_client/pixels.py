@@ -1,4 +1,4 @@
-"""Shrinking, which needs Pillow.
+"""Encoding and shrinking pictures, which needs Pillow.
 
 The service begins by reducing a large image. Taking that same step here, and sending every pixel
 that is left, changes no answer. Colour profile and orientation go along, for the service to apply.
@@ -6,8 +6,11 @@ that is left, changes no answer. Colour profile and orientation go along, for th
 
 import io
 import re
+from typing import Any
 
 from PIL import ExifTags, Image, JpegImagePlugin
+
+from samovar_client.errors import ImageError
 
 _LARGE = 2**20  # pixels; the service reduces nothing smaller
 _PNG_MODES = {"1", "L", "LA", "I;16", "P", "RGB", "RGBA"}
@@ -39,6 +42,33 @@ def encode(image: Image.Image, side: int | None, min_side: int) -> bytes:
         if factor > 1 and min(image.size) // factor >= min_side:
             return _save(image.reduce(factor), image)
     return _save(image, image)
+
+
+def from_array(array: Any) -> Image.Image:
+    """Grey, RGB or RGBA pixels. Values whose scale would be a guess are refused."""
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[..., 0]
+    if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
+        raise ImageError(
+            f"an array's shape is (height, width, 3), or has 1 or 4 channels, not {array.shape}; "
+            "move the channels last, or give a stack of grey images as a list",
+            "invalid_array",
+        )
+    kind = array.dtype.kind
+    if kind not in "buif":
+        raise ImageError(f"an array of pixels holds numbers, not {array.dtype}", "invalid_array")
+    low, high = array.min(), array.max()
+    if kind in "bf" and low >= 0 and high <= 1:
+        return Image.fromarray((array * 255.0).round().astype("uint8"))
+    if kind in "ui" and low >= 0 and high <= 255:
+        return Image.fromarray(array.astype("uint8", copy=False))
+    if array.ndim == 2:  # measurements, which the service stretches as it does a deep TIFF's
+        return Image.fromarray(array if array.dtype == "uint16" else array.astype("float32"))
+    raise ImageError(
+        f"a colour array holds integers from 0 to 255 or floats from 0 to 1, not {array.dtype} "
+        f"from {low:g} to {high:g}",
+        "invalid_array",
+    )
 
 
 def _save(picture: Image.Image, original: Image.Image) -> bytes:

@@ -1,6 +1,15 @@
 """The service's replies. Where the caller gave paths, the client fills them in."""
 
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
 from pydantic import BaseModel, ConfigDict, Field
+
+if TYPE_CHECKING:
+    import pandas
+
+Box: TypeAlias = tuple[float, float, float, float]  # left, top, right, bottom, from 0 to 1
 
 
 class Reply(BaseModel):
@@ -16,13 +25,20 @@ class Uncertainty(Reply):
 class Nearest(Reply):
     index: int | None = None  # in the support set
     id: str | None = None  # in a saved classifier
+    file: str | None = None
     label: str
     similarity: float
-    file: str | None = None
+
+
+class Evidence(Reply):
+    box: Box  # around the map's peak
+    map: list[list[float]]  # rows from 0 to 1, over the whole upright image
 
 
 class Prediction(Reply):
     id: str | None = None  # the query's path, if it has one
+    index: int | None = Field(default=None, exclude=True)  # among the queries that the caller gave
+    box: Box | None = Field(default=None, exclude_if=lambda box: not box)  # the query's own
     label: str
     confidence: float
     probabilities: dict[str, float]
@@ -31,7 +47,9 @@ class Prediction(Reply):
     candidates: list[str]
     novelty: float
     unknown: bool
-    nearest: Nearest
+    verdict: str | None = None  # "sure", "unsure" or "unknown"
+    nearest: Nearest | None = None  # None where there are no examples
+    evidence: Evidence | None = None
 
 
 class SupportWarning(Reply):
@@ -40,27 +58,92 @@ class SupportWarning(Reply):
     pointers: list[str]
     files: list[str] = Field(default=[], exclude_if=lambda files: not files)
 
+    @classmethod
+    def note(cls, message: str, code: str = "data_set") -> Self:
+        """One of the client's own, on how it read the caller's files."""
+        return cls(code=code, message=message, pointers=[])
+
     def __str__(self) -> str:
         return f"{self.message} ({', '.join(self.files)})" if self.files else self.message
 
 
 class Classification(Reply):
     model: str
+    fingerprint: str | None = None
+    revision: int | None = None  # a saved classifier's
     labels: list[str]
     n_samples: int
     seed: int
     warnings: list[SupportWarning]
     predictions: list[Prediction]
 
+    def to_frame(self) -> "pandas.DataFrame":
+        """A pandas table with a row for each prediction, indexed by its place among the queries."""
+        import pandas
+
+        rows = [
+            {
+                **dict(p),
+                **dict(p.uncertainty),
+                **{f"p:{label}": value for label, value in p.probabilities.items()},
+                "std": p.std[p.label],
+                "nearest": p.nearest and (p.nearest.file or p.nearest.id),
+                "similarity": p.nearest and p.nearest.similarity,
+                "evidence": p.evidence and p.evidence.box,
+            }
+            for p in self.predictions
+        ]
+        index = [n if p.index is None else p.index for n, p in enumerate(self.predictions)]
+        return pandas.DataFrame(rows, index, [*_COLUMNS, *(f"p:{k}" for k in self.labels)])
+
+
+_COLUMNS = (
+    *("id", "box", "label", "verdict", "confidence", "std", "candidates", "novelty", "unknown"),
+    *("total", "aleatoric", "epistemic", "nearest", "similarity", "evidence"),
+)
+
+
+class Suggestion(Reply):
+    index: int  # among the images that the caller gave
+    id: str | None = None
+    box: Box | None = Field(default=None, exclude_if=lambda box: not box)
+    label: str | None = None  # the present guess, where there are classes
+    confidence: float | None = None
+
+
+class Suggestions(Reply):
+    suggestions: list[Suggestion]
+    revision: int | None = None
+
 
 class Example(Reply):
     id: str
     label: str
     file: str | None = None
+    box: Box | None = None
+
+
+class Changed(Example):
+    revision: int = 0  # the one that the change made
+
+
+class Written(list[Example]):
+    """The examples of a write, in order, and the `revision` that it made."""
+
+    def __init__(self, examples: Iterable[Example] = (), revision: int = 0) -> None:
+        super().__init__(examples)
+        self.revision = revision
+
+
+class Write(Reply):
+    examples: list[Example]
+    revision: int = 0
+    notes: list[str] = []
 
 
 class Page(Reply):
-    next: str | None = None
+    next: str | int | None = None
+    revision: int | None = None
 
 
 class Examples(Page):
@@ -69,6 +152,7 @@ class Examples(Page):
 
 class Summary(Reply):
     name: str
+    revision: int = 0
     n_classes: int
     n_examples: int
 
@@ -77,20 +161,41 @@ class Summaries(Page):
     classifiers: list[Summary]
 
 
-class Suggestion(Reply):
-    index: int  # among the images that the caller gave
-    id: str | None = None
+class Class(Reply):
     label: str
-    confidence: float
+    description: str | None = None
 
 
-class Suggestions(Reply):
-    suggestions: list[Suggestion]
+class Contents(Summary):
+    model_config = ConfigDict(extra="ignore")  # such as the first page of examples
+
+    fingerprint: str | None = None
+    labels: dict[str, int]  # the number of examples of each
+    classes: list[Class] = []
+    options: dict[str, Any] = {}  # those that are saved
+
+
+class Change(Reply):
+    summary: str  # such as "added 3, removed 1"
+
+
+class Revision(Reply):
+    revision: int
+    created: datetime
+    n_classes: int
+    n_examples: int
+    change: Change
+
+
+class Revisions(Page):
+    revisions: list[Revision]
 
 
 class ModelInfo(Reply):
     name: str
     image_size: int
+    reads_text: bool = False
+    explains: bool = False
 
 
 class Limits(Reply):

@@ -2,22 +2,26 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict, TypeVar
 
-from samovar_client import inputs
+from samovar_client import inputs, uploads
 from samovar_client.connection import Connection, R
 from samovar_client.errors import InputError, LimitError
-from samovar_client.inputs import Images, Reader, Upload
-from samovar_client.results import Classification, Info, Suggestion, Suggestions
+from samovar_client.inputs import Images
+from samovar_client.results import Classification, Info, Suggestion, Suggestions, SupportWarning
+from samovar_client.uploads import Reader, Upload
 
 OnError: TypeAlias = Callable[[InputError], object] | None
+Answer = TypeVar("Answer", Classification, Suggestions)
 
 # The usual size of a request's queries, so that it is answered in seconds and in little memory.
 _BATCH_COUNT, _BATCH_BYTES = 256, 2**25
-ENVELOPE_BYTES = 512  # what a body holds besides its images
+_ENVELOPE_BYTES = 512  # what a body holds besides its images and fields
+# These grow with the queries, and with classes and options that only the service may know.
+_TOO_MUCH_WORK = ("too_many_probabilities", "too_many_draws")
 
 
 class Options(TypedDict, total=False):
@@ -25,6 +29,28 @@ class Options(TypedDict, total=False):
     seed: int
     coverage: float
     novelty_threshold: float
+    thresholds: Mapping[Any, float]
+    explain: bool
+    use_names: bool
+
+
+def as_fields(options: Options, classes: Mapping[str, str | None] | None = None) -> dict[str, Any]:
+    fields: dict[str, Any] = dict(options)
+    if thresholds := options.get("thresholds"):
+        fields["thresholds"] = {str(label): value for label, value in thresholds.items()}
+    if classes:
+        fields["classes"] = [{"label": k, "description": text} for k, text in classes.items()]
+    return fields
+
+
+@dataclass
+class Question:
+    """What goes with every batch of queries."""
+
+    path: str
+    fields: dict[str, Any]
+    support: list[Upload]
+    on_error: OnError
 
 
 class Service:
@@ -36,119 +62,140 @@ class Service:
         return self.connection.ask(Info, "GET", "/info")
 
     def reader(self, *, min_side: int = 0) -> Reader:
-        side = self.info.model.image_size if self._shrink else None
+        model = self.info.model
+        # A model that finds evidence looks closer, into pixels that shrinking would drop.
+        side = model.image_size if self._shrink and not model.explains else None
         return Reader(side, min_side, self.info.limits.max_pixels)
 
-    def predict(
-        self, path: str, support: list[Upload], queries: Images, on_error: OnError, options: Options
-    ) -> Classification:
+    def free_bytes(self, fields: Mapping[str, Any]) -> int:
+        """How much of a body is left for images."""
+        return self.info.limits.max_body_bytes - _ENVELOPE_BYTES - len(_encode(fields))
+
+    def predict(self, question: Question, queries: Images) -> Classification:
         """No answer depends on the other queries, so a long list may go in parts."""
-        predictions = []
-        for batch in self._batches(queries, on_error, support):
-            images = {"support": support, "queries": batch} if support else {"queries": batch}
-            result = self.upload(Classification, "POST", path, images, options, on_error)
+        predictions, notes = [], list[str]()
+        read = self._read(question, queries, notes.append)
+        for batch, result in self._answers(Classification, question, self._batches(question, read)):
             for prediction, query in zip(result.predictions, batch, strict=True):
-                prediction.id = query.file
+                prediction.id, prediction.index, prediction.box = query.file, query.index, query.box
             predictions += result.predictions
         result.predictions = predictions
+        result.warnings += map(SupportWarning.note, notes)
         return result
 
-    def suggest(self, path: str, images: Images, count: int, on_error: OnError) -> list[Suggestion]:
+    def suggest(self, question: Question, images: Images, count: int) -> list[Suggestion]:
         """A list too long for one request is played off in rounds, whose winners then meet."""
-        entrants = None
+        question.fields["count"] = count
         scale = max(count // 2, 1)  # room for a few times `count` of even the largest photos
+        entrants: Iterable[Upload] = self._read(question, images, inputs.log.warning)
         while True:
-            batches = self._batches(entrants or images, on_error, scale=scale)
-            heats = [self._heat(path, batch, count, on_error) for batch in batches if batch]
-            winners = [winner for heat in heats for winner in heat]
-            if len(heats) <= 1 or not winners:
-                return [suggestion for _, suggestion in winners]
-            if entrants and len(winners) == len(entrants):
+            winners, heats, entered = list[tuple[Upload, Suggestion]](), 0, 0
+            batches = filter(None, self._batches(question, entrants, scale))
+            for batch, reply in self._answers(Suggestions, question, batches):
+                winners += [(batch[pick.index], pick) for pick in reply.suggestions]
+                heats, entered = heats + 1, entered + len(batch)
+            if heats <= 1 or len(winners) <= count:
+                break
+            if len(winners) == entered and isinstance(entrants, list):
                 message = f"one request cannot compare more than {count} of these images"
                 raise InputError(f"{message}; ask for fewer", "count_too_large", "/count")
             entrants = [upload for upload, _ in winners]
+        for upload, pick in winners:
+            pick.index, pick.id, pick.box = upload.index, upload.file, upload.box
+        return [pick for _, pick in winners]
 
     def upload(
-        self,
-        reply: type[R],
-        method: str,
-        path: str,
-        images: dict[str, list[Upload]],
-        fields: Any = None,
-        on_error: OnError = None,
+        self, reply: type[R], method: str, path: str, body: dict[str, Any], guard: int | None = None
     ) -> R:
-        """Send lists of images. A query that `on_error` takes is removed from its list."""
+        """Send a body with lists of images. An error about one of them names the caller's own."""
+        try:
+            for part in ("support", "queries"):
+                _check_lengths(part, body.get(part, []), self.info.limits.max_string_bytes)
+            headers = {"Content-Type": "application/json"}
+            return self.connection.ask(
+                reply, method, path, content=_encode(body), headers=headers, if_revision=guard
+            )
+        except InputError as error:
+            if found := re.fullmatch(r"/(support|queries)/(\d+)(.*)", error.pointer or ""):
+                culprit = body[found[1]][int(found[2])]
+                error.pointer, error.file = culprit.pointer + found[3], culprit.file
+            raise
+
+    def _answers(
+        self, kind: type[Answer], question: Question, batches: Iterable[list[Upload]]
+    ) -> Iterator[tuple[list[Upload], Answer]]:
+        """Each batch, less the queries that `on_error` took, with its reply."""
+        for batch in batches:
+            try:
+                reply = self._ask(kind, question, batch)
+            except LimitError as error:
+                if error.code not in _TOO_MUCH_WORK or not (half := len(batch) // 2):
+                    raise
+                yield from self._answers(kind, question, [batch[:half], batch[half:]])
+            else:
+                if reply.revision:  # so that an edit cannot come between two parts
+                    question.fields["revision"] = reply.revision
+                yield batch, reply
+
+    def _ask(self, kind: type[Answer], question: Question, batch: list[Upload]) -> Answer:
+        support = {"support": question.support} if question.support else {}
         while True:
             try:
-                for part, uploads in images.items():
-                    _check_lengths(part, uploads, self.info.limits.max_string_bytes)
-                body = json.dumps({**images, **(fields or {})}, default=_to_json).encode()
-                headers = {"Content-Type": "application/json"}
-                return self.connection.ask(reply, method, path, content=body, headers=headers)
+                body = {**support, "queries": batch, **question.fields}
+                return self.upload(kind, "POST", question.path, body)
             except InputError as error:
-                found = re.fullmatch(r"/(support|queries)/(\d+)(.*)", error.pointer or "")
-                if not found:
+                if not question.on_error or not re.match(r"/queries/\d", error.pointer or ""):
                     raise
-                culprit = images[found[1]][int(found[2])]
-                error.pointer, error.file = culprit.pointer + found[3], culprit.file
-                if not on_error or culprit.part != "queries":
-                    raise
-                del images["queries"][int(found[2])]
-                on_error(error)
+                batch[:] = [query for query in batch if query.index != error.index]
+                question.on_error(error)
 
-    def _heat(
-        self, path: str, batch: list[Upload], count: int, on_error: OnError
-    ) -> list[tuple[Upload, Suggestion]]:
-        reply = self.upload(
-            Suggestions, "POST", path, {"queries": batch}, {"count": count}, on_error
-        )
-        winners = [(batch[s.index], s) for s in reply.suggestions]
-        for upload, suggestion in winners:
-            suggestion.index, suggestion.id = upload.index, upload.file
-        return winners
+    def _read(
+        self, question: Question, queries: Images, note: Callable[[str], object]
+    ) -> Iterator[Upload]:
+        reader, free = self.reader(), self._free_beside(question)
+        for index, image in enumerate(inputs.each_image(queries, note)):
+            try:
+                query = reader.read(image, "queries", index)
+                if query.size > free:
+                    error = self._too_large("the image")
+                    raise replace(error, pointer=f"{query.pointer}/image", file=query.file)
+            except InputError as error:
+                if not question.on_error:
+                    raise
+                question.on_error(error)
+            else:
+                yield query
 
     def _batches(
-        self, queries: Images, on_error: OnError, support: Sequence[Upload] = (), scale: int = 1
+        self, question: Question, queries: Iterable[Upload], scale: int = 1
     ) -> Iterator[list[Upload]]:
-        """Read queries lazily, in lists that each fit in one request beside `support`."""
-        reader, limits = self.reader(), self.info.limits
-        room = limits.max_body_bytes - ENVELOPE_BYTES - sum(example.size for example in support)
-        if room <= 0:
-            raise _too_large("the support set", limits.max_body_bytes)
-
-        def read() -> Iterator[Upload]:
-            for index, image in enumerate(inputs.each_image(queries)):
-                try:
-                    query = reader.read(image, "queries", index)
-                    if query.size > room:
-                        error = _too_large("the image", limits.max_body_bytes)
-                        raise replace(error, pointer=f"{query.pointer}/image", file=query.file)
-                except InputError as error:
-                    if not on_error:
-                        raise
-                    on_error(error)
-                else:
-                    yield query
-
-        n_classes = len({example.label for example in support}) or limits.max_classes
-        count = min(limits.max_images - len(support), limits.max_probabilities // n_classes)
-        return inputs.batches(
-            read(), min(count, scale * _BATCH_COUNT), min(room, scale * _BATCH_BYTES)
+        count = min(self.info.limits.max_images - len(question.support), scale * _BATCH_COUNT)
+        return uploads.batches(
+            queries, count, min(self._free_beside(question), scale * _BATCH_BYTES)
         )
 
+    def _free_beside(self, question: Question) -> int:
+        free = self.free_bytes(question.fields) - sum(example.size for example in question.support)
+        if free <= 0:
+            raise self._too_large("the support set")
+        return free
 
-def _check_lengths(part: str, uploads: list[Upload], limit: int) -> None:
+    def _too_large(self, what: str) -> LimitError:
+        limit = self.info.limits.max_body_bytes
+        message = f"{what} makes the request larger than {limit:,} bytes (max_body_bytes)"
+        return LimitError(message, "body_too_large", limit=limit)
+
+
+def _check_lengths(part: str, images: list[Upload], limit: int) -> None:
     """The service refuses a long string before parsing, so it cannot say which image it was."""
-    for index, upload in enumerate(uploads):
+    for index, upload in enumerate(images):
         if len(upload.base64) > limit:
             message = f"as base64, the image is over {limit:,} bytes (max_string_bytes)"
             raise LimitError(message, "string_too_long", f"/{part}/{index}/image", limit=limit)
 
 
-def _to_json(value: Any) -> Any:
-    return value.to_json() if isinstance(value, Upload) else value.item()  # a NumPy number
+def _encode(body: Mapping[str, Any]) -> bytes:
+    def plain(value: Any) -> Any:
+        return value.to_json() if isinstance(value, Upload) else value.item()  # a NumPy number
 
-
-def _too_large(what: str, limit: int) -> LimitError:
-    message = f"{what} makes the request larger than {limit:,} bytes (max_body_bytes)"
-    return LimitError(message, "body_too_large", limit=limit)
+    return json.dumps(body, default=plain).encode()
