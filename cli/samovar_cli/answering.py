@@ -1,11 +1,12 @@
 """Answers to a batch of queries, from a model in this process or from a service."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
-from samovar_datasets import DatasetError, Item
+from pydantic import ValidationError
 
 from samovar_cli.output.terminal import progress
+from samovar_datasets import DatasetError, Item
 from samovar_model import (
     Classification,
     Classifier,
@@ -15,10 +16,16 @@ from samovar_model import (
     InputError,
     Predictor,
     Query,
+    SamovarError,
 )
 
 if TYPE_CHECKING:
     import samovar_client
+
+
+class Names(TypedDict):
+    classes: dict[str, str | None]
+    use_names: bool
 
 
 class Answers(NamedTuple):
@@ -46,24 +53,50 @@ def in_process(predictor: Predictor, classifier: Classifier, **options: Any) -> 
 def from_service(classify: Callable[..., "samovar_client.Classification"]) -> Answer:
     def answer(queries: list[Item]) -> Answers:
         errors: list[Any] = []
-        reply = classify(queries, on_error=errors.append).model_dump()
-        return Answers(Classification(**reply), {error.index: error.message for error in errors})
+        try:
+            reply = Classification(**classify(queries, on_error=errors.append).model_dump())
+        except ValidationError as error:
+            raise SamovarError("the service is an older Samovar than this; upgrade it") from error
+        return Answers(reply, {error.index: error.message for error in errors})
 
     return answer
 
 
+def prepare(
+    client: "samovar_client.SamovarClient", examples: list[Item]
+) -> "samovar_client.Prepared":
+    with progress("Reading the examples"):
+        return client.prepare([(str(item.label), item) for item in examples])
+
+
+def load(model: str | None, device: str) -> Predictor:
+    return Predictor(model or "default", device=device, cache_mb=0)  # each file is read once
+
+
 def embed_examples(predictor: Predictor, items: Sequence[Item]) -> list[Example]:
     """A bad example stops the run, since every answer would depend on it."""
-    examples = []
-    with progress("Reading the examples", len(items)) as bar:
+    embedded = embed_all(predictor, items, "Reading the examples")
+    return [Example(str(item.label), image, file=item.file) for item, image in embedded]
+
+
+def embed_all(
+    predictor: Predictor,
+    items: Sequence[Item],
+    description: str,
+    on_error: Callable[[InputError], object] | None = None,
+) -> Iterator[tuple[Item, Embedding]]:
+    """A few files at a time, with a progress bar. A bad one raises, unless `on_error` takes it."""
+    with progress(description, len(items)) as bar:
         for start in range(0, len(items), step := files_at_once(predictor)):
             batch = items[start : start + step]
             for item, outcome in zip(batch, embed(predictor, batch), strict=True):
-                if isinstance(outcome, InputError):
+                if isinstance(outcome, Embedding):
+                    yield item, outcome
+                elif on_error:
+                    on_error(ImageError(f"{item.file}: {outcome}"))
+                else:
                     raise ImageError(f"{item.file}: {outcome}") from outcome
-                examples.append(Example(str(item.label), outcome, file=item.file))
             bar.advance(bar.task_ids[0], len(batch))
-    return examples
 
 
 def embed(predictor: Predictor, items: Sequence[Item]) -> list[Embedding | InputError]:

@@ -1,17 +1,18 @@
 """The entry point. Commands import heavy packages when they run, so that `--help` is instant."""
 
-import io
 import sys
 from typing import Annotated
 
 import typer
-from samovar_datasets import DatasetError
 
-from samovar_cli.commands import classifiers, classify, evaluate, serve, train
+from samovar_cli.commands import classifiers, classify, evaluate, serve, suggest, train
+from samovar_cli.output.pipes import prepare_streams
 from samovar_cli.output.terminal import printable
+from samovar_datasets import DatasetError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(classify.classify)
+app.command()(suggest.suggest)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.add_typer(classifiers.app, name="classifiers")
@@ -38,8 +39,7 @@ def _samovar(
 
 def main() -> None:
     """Run a command. An error that the user can act on is one line; a bug keeps its traceback."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file in its code page
+    prepare_streams()
     try:
         app(prog_name="samovar")
     except Exception as error:

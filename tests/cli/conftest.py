@@ -1,7 +1,9 @@
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from samovar_cli.main import main
 
@@ -39,3 +41,15 @@ def paint(tmp_path, monkeypatch, picture):
         for seed in (1, 2):
             paint(f"support/{colour}/{seed}.png", colour, seed)
     return paint
+
+
+@pytest.fixture
+def two_halves(paint):
+    """`pair.png` is red on the left and blue on the right."""
+    halves = [np.asarray(Image.open(f"support/{colour}/1.png")) for colour in ("red", "blue")]
+    Image.fromarray(np.hstack(halves)).save("pair.png")
+
+
+@pytest.fixture(params=["in process", "--url"])
+def where(request, tiny_model, server_url):
+    return ["--url", server_url] if request.param == "--url" else ["--model", tiny_model]

@@ -24,7 +24,7 @@ def test_correcting_a_classifier(classifiers, paint):
     assert cells(classifiers("list")) == [["parts", "3", "5"]]
 
     classifiers("relabel", "parts", example, "green")
-    assert [example, "green"] in cells(classifiers("show", "parts"))
+    assert [example, "green", "green.png"] in cells(classifiers("show", "parts"))
     [answer] = json.loads(classifiers("classify", "parts", green, "--format=json").out)[
         "predictions"
     ]
@@ -56,13 +56,59 @@ def test_suggest_goes_past_a_bad_file(classifiers, paint):
     assert (run.status, run.err) == (1, "Error: pool/empty.png: the file is empty\n")
 
 
+def test_history(classifiers, paint):
+    def answer(*flags):
+        reply = json.loads(classifiers("classify", "parts", green, "--format=json", *flags).out)
+        return reply["revision"], reply["predictions"][0]["label"] == "green"
+
+    green = paint("green.png", "green")
+    assert classifiers("add", "parts", green, "--label=green").err == "parts is at revision 2\n"
+    assert (answer(), answer("--revision=1")) == ((2, True), (1, False))
+    stale = classifiers("restore", "parts", 1, "--if-revision=1")
+    assert (stale.status, "revision 2" in stale.err) == (1, True)
+
+    classifiers("restore", "parts", 1, "--if-revision=2")
+    assert classifiers("remove", "parts", 1, 3, "--if-revision=3").err == "parts is at revision 5\n"
+    classifiers("erase", "parts", "--before=2")
+
+    history = cells(classifiers("revisions", "parts"))
+    assert [(row[0], row[3]) for row in history] == [("5", "2"), ("4", "3"), ("3", "4"), ("2", "5")]
+    assert history[-1][4:] == ["added", "1"]
+    assert len(cells(classifiers("show", "parts", "--revision=2"))) == 5
+
+
+def test_saved_options_hold_unless_a_flag_is_given(classifiers):
+    def seed(*flags):
+        run = classifiers("classify", "parts", "support/red", "--format=json", *flags)
+        return json.loads(run.out)["seed"]
+
+    classifiers("configure", "parts", "--seed=7", "--threshold=blue=0.2", "--class=pink")
+    assert (seed(), seed("--seed=0")) == (7, 0)
+    shown = classifiers("info", "parts").out
+    assert ('"thresholds": {"blue": 0.2}' in shown, "pink" in shown) == (True, True)
+
+    classifiers("configure", "parts", "--no-thresholds", "--no-classes")
+    shown = classifiers("info", "parts").out
+    assert ('"seed": 7' in shown, "0.2" in shown, "pink" in shown) == (True, False, False)
+
+
+def test_a_table_s_boxes_are_saved_and_notes_are_shown(classifiers, two_halves):
+    Path("boxes.csv").write_text("file,label,left,top,right,bottom\npair.png,blue,0.5,0,1,1\n")
+    classifiers("add", "parts", "boxes.csv")
+    assert ["5", "blue", "pair.png", "0.50,0.00,1.00,1.00"] in cells(classifiers("show", "parts"))
+
+    Path("support/red/scan.dcm").touch()
+    for arguments in (["support"], ["support/red", "--label=red"]):
+        assert "passed over 1 file: 1 .dcm\n" in classifiers("add", "parts", *arguments).err
+
+
 def test_mistakes_are_explained(classifiers):
     for arguments, message in [
         (["show", "part"], "'part'"),
         (["classify", "part", "support"], "'part'"),
         (["add", "parts", "support/red/1.png"], "need a label"),
         (["import", "parts", "gone.zip"], "gone.zip"),
-        (["import", "parts", "support/red/1.png"], "expected a zip"),
+        (["import", "parts", "support/red/1.png"], "no zip file"),
     ]:
         run = classifiers(*arguments)
         assert (run.status != 0, message in run.err) == (True, True), run.err

@@ -3,6 +3,7 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -10,14 +11,14 @@ from pathlib import Path
 
 import httpx
 import pytest
+import typer
 
-from samovar_cli import options
+from samovar_cli.main import app
 from samovar_model.results import Options
 
 
-@pytest.fixture(params=["in process", "--url"])
-def classify(request, samovar, paint, tiny_model, server_url):
-    where = ["--url", server_url] if request.param == "--url" else ["--model", tiny_model]
+@pytest.fixture
+def classify(samovar, paint, where):
     return lambda *arguments: samovar("classify", *where, *arguments)
 
 
@@ -46,9 +47,10 @@ def test_json_is_the_service_s_reply(classify, paint, server_url):
     assert (run.status, json.loads(run.out)) == (0, reply)
 
 
-def test_the_defaults_are_the_model_s():
-    defaults = options.N_SAMPLES, options.SEED, options.COVERAGE, options.NOVELTY_THRESHOLD
-    assert Options(**options.checked(*defaults)) == Options()
+def test_the_help_has_the_model_s_defaults():
+    flags = {p.name: p for p in typer.main.get_command(app).commands["classify"].params}
+    for name in ("n_samples", "seed", "coverage", "novelty_threshold"):
+        assert flags[name].show_default == str(getattr(Options(), name))
 
 
 def test_csv_has_the_numbers_and_the_nearest_file(classify):
@@ -117,6 +119,105 @@ def test_rows_are_printed_before_later_files_are_read(tiny_model, paint):
         assert [row["label"] for row in answers] == ["red"] * 599 + ["blue"]
 
 
+@pytest.mark.parametrize("output", ["table", "json", "csv"])
+def test_a_reader_that_leaves_ends_the_run_quietly(tiny_model, paint, output):
+    Path("support/pink").mkdir()  # so that there is a warning, too
+    unread, pipe = os.pipe()
+    os.close(unread)
+    os.mkfifo("never.png")  # reading it would never end
+    queries = ["support/red/1.png"] * 200 + ["never.png"]
+    command = [sys.executable, "-m", "samovar_cli", "classify", "support", *queries]
+    errors = pipe if output == "csv" else subprocess.PIPE
+    run = subprocess.run(
+        [*command, "--format", output, "--model", tiny_model],
+        stdout=pipe,
+        stderr=errors,
+        timeout=120,
+    )
+    os.close(pipe)
+    assert run.returncode == 1
+    assert run.stderr in (None, b"Warning: the class 'pink' has no images, so it is left out\n")
+
+
+def test_one_class_shows_novelty(classify, paint):
+    shutil.rmtree("support/blue")
+    run = classify("support", "support/red/1.png", paint("q.png", "green"))
+    heading, usual, odd, *_ = map(str.split, run.out.splitlines())
+    assert (heading[2], usual[1], odd[1], odd[4]) == ("Novelty", "red", "?", "unknown")
+    assert float(usual[3]) < 0.5 < float(odd[3])
+    assert "%" not in run.out
+
+
+def test_a_threshold_changes_the_answer(classify, paint):
+    Path("support/blue").rename("support/a=b")
+    query = paint("q.png", (150, 0, 110))
+    [usual] = rows(classify("support", query, "--format=csv", "--novelty-threshold=1"))
+    threshold = f"--threshold=a=b={float(usual['p:a=b']) / 2}"
+    [wary] = rows(classify("support", query, "--format=csv", "--novelty-threshold=1", threshold))
+    assert (usual["label"], wary["label"], wary["verdict"]) == ("red", "a=b", "unsure")
+
+
+def test_the_released_csv_columns_keep_their_places(classify):
+    assert classify("support", "support/red/1.png", "--format=csv").out.startswith(
+        "id,label,confidence,std,candidates,novelty,unknown,total,aleatoric,epistemic,nearest,"
+        "similarity,error,p:blue,p:red,"
+    )
+
+
+def test_splits_and_files_passed_over_are_reported(classify, paint):
+    Path("data").mkdir()
+    Path("support").rename("data/train")
+    paint("data/test/green/a.png", "green")
+    paint("pile/a.png", "red")
+    for name in ("a.dcm", "b.dcm", "c.jxl"):
+        Path("pile", name).touch()
+
+    run = classify("data", "pile", "--format=json")
+
+    assert json.loads(run.out)["labels"] == ["blue", "red"]
+    assert "read the train split of data" in run.err
+    assert "pile: passed over 3 files: 2 .dcm, 1 .jxl" in run.err
+    pooled = classify("data", "pile", "--format=json", "--split=all")
+    assert json.loads(pooled.out)["labels"] == ["blue", "green", "red"]
+
+
+def test_boxes_come_from_csv_and_coco(classify, two_halves):
+    Path("examples.csv").write_text(
+        "file,label,left,top,right,bottom\npair.png,red,0,0,0.5,1\npair.png,blue,0.5,0,1,1\n"
+    )
+    coco = {
+        "images": [{"id": 1, "file_name": "pair.png", "width": 64, "height": 32}],
+        "categories": [{"id": 1, "name": "thing"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": [x, 0, 16, 32]} for x in (48, 0)],
+    }
+    Path("queries.json").write_text(json.dumps(coco))
+    Path("other.json").write_text("[]")
+
+    right, left, other = rows(
+        classify("examples.csv", "queries.json", "other.json", "--format=csv")
+    )
+
+    assert (right["id"], right["label"], left["label"]) == ("pair.png", "blue", "red")
+    assert left["box"] == "0.000000,0.000000,0.250000,1.000000"
+    assert "other.json" in other["error"]
+    assert "pair.png [0.75,0.00,1.00,1.00]  " in classify("examples.csv", "queries.json").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-", "support", "--class=red", "--class=blue"], "best"),
+        (["support", "support", "--class=red=like a tomato"], "best"),
+        (["support", "support", "--explain"], "detail"),
+        (["-", "support"], "name the classes"),
+        (["support"], "QUERY"),
+    ],
+)
+def test_what_needs_another_model_or_more_arguments(classify, arguments, message):
+    run = classify(*arguments)
+    assert (run.status != 0, run.out, message in run.err) == (True, "", True), run.err
+
+
 def test_labels_and_file_names_stay_text(classify, paint):
     label, name = "=1+1 [bold]:smile:\x1b[2J", "@SUM(A1)\r\n\u202e[red].png"
     Path("support/red").rename(f"support/{label}")
@@ -170,6 +271,13 @@ def test_a_bad_support_set_is_one_line(classify, support, message):
     [
         (["--coverage=90"], "--coverage"),
         (["--model=fast", "--url=http://127.0.0.1:8000"], "runs its own model"),
+        (["--device=cpu", "--url=http://127.0.0.1:8000"], "runs its own model"),
+        (["--device=gpu"], "device"),
+        (["--threshold=red"], "LABEL=P"),
+        (["--threshold=red=20"], "--threshold"),
+        (["--class==red"], "has no label"),
+        (["--classes=support/red/1.png"], ".txt file"),
+        (["--overlays=support/red"], "inside support"),
         (["--model=quick"], "quick"),
         (["--url=localhost"], "not a URL"),
     ],

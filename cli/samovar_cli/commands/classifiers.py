@@ -1,6 +1,9 @@
 """`samovar classifiers`: the saved classifiers of a running service."""
 
-from collections.abc import Iterator
+import json
+import logging
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -9,26 +12,46 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from samovar_cli import options
-from samovar_cli.output.terminal import print_table, printable, progress
+from samovar_cli.output.terminal import box_text, print_table, printable, progress, warn
 
 if TYPE_CHECKING:
-    from samovar_client import Classifier
+    from samovar_client import Classifier, Example
 
 app = typer.Typer(no_args_is_help=True, help="Keep and correct classifiers in a running service.")
 
 _URL = "http://127.0.0.1:8000"
+_IDS = "As `show` lists it."
 Url = Annotated[str, typer.Option(envvar="SAMOVAR_URL", help="The service's address.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The classifier's name.")]
-Zip = Annotated[Path, typer.Argument(metavar="FILE.zip", dir_okay=False, help="Of class folders.")]
-_IDS = "As `show` lists it."
+At = Annotated[int | None, typer.Option(min=1, help="Read this one.", show_default="the latest")]
+Guard = Annotated[
+    int | None,
+    typer.Option(min=0, help="Write only if this is still the latest; 0 if there is to be none."),
+]
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
 
 
 @contextmanager
 def _classifier(url: str, name: str) -> Iterator["Classifier"]:
     from samovar_client import SamovarClient
 
+    logging.getLogger("samovar_client").handlers = [_Notes()]
     with SamovarClient(url) as client, progress("Working"):
         yield client.classifier(name)
+
+
+def _report(name: str, revision: int) -> None:
+    print(printable(f"{name} is at revision {revision}"), file=sys.stderr)
+
+
+def _print_examples(examples: Sequence["Example"]) -> None:
+    heading = ["Id", "Label", "File", *(["Box"] if any(e.box for e in examples) else [])]
+    rows = [(e.id, e.label, e.file or "", box_text(e.box)) for e in examples]
+    print_table(heading, [row[: len(heading)] for row in rows])
 
 
 @app.command("list")
@@ -42,32 +65,23 @@ def list_classifiers(url: Url = _URL) -> None:
 
 
 @app.command()
-def show(name: Name, url: Url = _URL) -> None:
-    """List a classifier's examples."""
+def info(name: Name, revision: At = None, url: Url = _URL) -> None:
+    """Show a classifier's revision, saved options and classes."""
     with _classifier(url, name) as classifier:
-        examples = sorted(classifier.examples(), key=lambda example: example.label)
-    print_table(("Id", "Label"), [(example.id, example.label) for example in examples])
+        contents = classifier.info(revision=revision)
+    print(f"Revision: {contents.revision}")
+    print(f"Options: {printable(json.dumps(contents.options, ensure_ascii=False))}\n")
+    texts = {each.label: each.description for each in contents.classes}
+    rows = [(label, str(n), texts.get(label) or "") for label, n in contents.labels.items()]
+    print_table(("Label", "Examples", "Description"), rows)
 
 
 @app.command()
-def add(
-    name: Name,
-    paths: Annotated[
-        list[Path],
-        typer.Argument(metavar="PATH", help="Folders of class folders; with --label, images."),
-    ],
-    label: Annotated[str | None, typer.Option(help="The class of all these images.")] = None,
-    url: Url = _URL,
-) -> None:
-    """Add examples, creating the classifier if need be."""
-    if label is None and any(path.is_file() for path in paths):
-        raise typer.BadParameter(
-            "images need a label, and a zip goes to `import`", param_hint="--label"
-        )
-    items = [] if label else [item for path in paths for item in options.read_examples(path)]
+def show(name: Name, revision: At = None, url: Url = _URL) -> None:
+    """List a classifier's examples."""
     with _classifier(url, name) as classifier:
-        examples = classifier.add({label: paths} if label else [(str(i.label), i) for i in items])
-    print_table(("Id", "Label", "File"), [(e.id, e.label, str(e.file)) for e in examples])
+        examples = classifier.examples(revision=revision)
+    _print_examples(sorted(examples, key=lambda example: example.label))
 
 
 @app.command()
@@ -75,80 +89,225 @@ def classify(
     name: Name,
     queries: options.Queries,
     output: options.Format = "table",
+    revision: At = None,
     url: Url = _URL,
-    n_samples: options.NSamples = options.N_SAMPLES,
-    seed: options.Seed = options.SEED,
-    coverage: options.Coverage = options.COVERAGE,
-    novelty_threshold: options.NoveltyThreshold = options.NOVELTY_THRESHOLD,
+    use_names: options.UseNames = None,
+    n_samples: options.NSamples = None,
+    seed: options.Seed = None,
+    coverage: options.Coverage = None,
+    novelty_threshold: options.NoveltyThreshold = None,
+    thresholds: options.Thresholds = None,
+    explain: options.Explain = None,
+    overlays: options.Overlays = None,
 ) -> None:
-    """Classify images with a saved classifier."""
+    """Classify images with a saved classifier. Options win over those that it has saved."""
     from samovar_cli.answering import from_service
+    from samovar_cli.output.overlays import check_folder
     from samovar_cli.output.stream import stream
     from samovar_client import SamovarClient
 
-    chosen = options.checked(n_samples, seed, coverage, novelty_threshold)
+    check_folder(overlays, queries)
+    chosen = options.checked(
+        use_names=use_names,
+        n_samples=n_samples,
+        seed=seed,
+        coverage=coverage,
+        novelty_threshold=novelty_threshold,
+        thresholds=thresholds,
+        explain=True if overlays else explain,
+    )
     with SamovarClient(url) as client:
-        stream(from_service(partial(client.classifier(name).classify, **chosen)), queries, output)
+        saved = client.classifier(name)
+        # Fixed now, so that an edit cannot come between two batches.
+        revision = revision or saved.classify([], **chosen).revision
+        answer = from_service(partial(saved.classify, revision=revision, **chosen))
+        stream(answer, queries, output, overlays)
 
 
 @app.command()
 def suggest(
     name: Name,
     queries: options.Queries,
-    count: Annotated[int, typer.Option(min=1, help="How many images to suggest.")] = 10,
+    count: options.Count = 10,
+    revision: At = None,
     url: Url = _URL,
 ) -> None:
     """Pick the unlabelled images whose labels would help most."""
-    errors: list[Exception] = []
+    from samovar_cli.output.stream import find
+    from samovar_cli.output.table import print_suggestions
+
+    pile, errors = list(find(queries, warn)), list[Exception]()
     with _classifier(url, name) as classifier:
-        suggestions = classifier.suggest(queries, count=count, on_error=errors.append)
-    rows = [(str(s.id), s.label, f"{s.confidence:.0%}") for s in suggestions]
-    print_table(("Label next", "Best guess", "Confidence"), rows)
-    if errors:
-        raise SystemExit("\n".join(f"Error: {printable(str(error))}" for error in errors))
+        picks = classifier.suggest(pile, count=count, revision=revision, on_error=errors.append)
+    print_suggestions([(pile[p.index], p.label, p.confidence) for p in picks], errors)
 
 
-@app.command()
+@app.command(rich_help_panel="Editing")
+def add(
+    name: Name,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="PATH", help="Class folders' parents, zips or tables; or images."),
+    ] = None,
+    label: Annotated[str | None, typer.Option(help="The class of all these images.")] = None,
+    split: options.Split = None,
+    entries: options.Classes = None,
+    classes_file: options.ClassesFile = None,
+    if_revision: Guard = None,
+    url: Url = _URL,
+) -> None:
+    """Add examples or descriptions, creating the classifier if need be."""
+    paths, classes = paths or [], options.read_classes(entries, classes_file)
+    if not paths and not classes:
+        raise typer.BadParameter("give examples, or name classes with --class", param_hint="PATH")
+    if label is None and any(map(options.is_one_image, paths)):
+        raise typer.BadParameter("images need a label", param_hint="--label")
+    unread = paths if label is None else []
+    items = [item for path in unread for item in options.read_examples(path, split, classes)]
+    with _classifier(url, name) as classifier:
+        added = classifier.add(
+            [(str(item.label), item) for item in items] if label is None else {label: paths},
+            classes=classes,
+            if_revision=if_revision,
+        )
+    _print_examples(added)
+    _report(name, added.revision)
+
+
+@app.command(rich_help_panel="Editing")
 def relabel(
     name: Name,
     example_id: Annotated[str, typer.Argument(metavar="ID", help=_IDS)],
     label: Annotated[str, typer.Argument(metavar="LABEL", help="Its class, which may be new.")],
+    if_revision: Guard = None,
     url: Url = _URL,
 ) -> None:
     """Move an example to another class."""
     with _classifier(url, name) as classifier:
-        classifier.relabel(example_id, label)
+        moved = classifier.relabel(example_id, label, if_revision=if_revision)
+    _report(name, moved.revision)
 
 
-@app.command()
+@app.command(rich_help_panel="Editing")
 def remove(
     name: Name,
     example_ids: Annotated[list[str], typer.Argument(metavar="ID", help=_IDS)],
+    if_revision: Guard = None,
     url: Url = _URL,
 ) -> None:
-    """Delete examples."""
+    """Take out examples. Earlier revisions hold them until you `erase` those."""
     with _classifier(url, name) as classifier:
         for example_id in example_ids:
-            classifier.remove(example_id)
+            revision = classifier.remove(example_id, if_revision=if_revision)
+            if_revision = None if if_revision is None else revision
+    _report(name, revision)
 
 
-@app.command()
-def delete(name: Name, url: Url = _URL) -> None:
-    """Delete a classifier and all its examples."""
+@app.command(rich_help_panel="Editing")
+def configure(
+    name: Name,
+    entries: options.Classes = None,
+    classes_file: options.ClassesFile = None,
+    use_names: options.UseNames = None,
+    n_samples: options.NSamples = None,
+    seed: options.Seed = None,
+    coverage: options.Coverage = None,
+    novelty_threshold: options.NoveltyThreshold = None,
+    thresholds: options.Thresholds = None,
+    explain: options.Explain = None,
+    no_thresholds: Annotated[bool, typer.Option("--no-thresholds", help="Drop them.")] = False,
+    no_classes: Annotated[bool, typer.Option("--no-classes", help="Drop every --class.")] = False,
+    if_revision: Guard = None,
+    url: Url = _URL,
+) -> None:
+    """Save options with a classifier. Thresholds and classes replace the saved ones."""
+    chosen = options.checked(
+        use_names=use_names,
+        n_samples=n_samples,
+        seed=seed,
+        coverage=coverage,
+        novelty_threshold=novelty_threshold,
+        thresholds=thresholds,
+        explain=explain,
+    )
+    if no_thresholds:
+        chosen.setdefault("thresholds", {})
+    if (classes := options.read_classes(entries, classes_file)) or no_classes:
+        chosen["classes"] = classes
     with _classifier(url, name) as classifier:
-        classifier.delete()
+        revision = classifier.configure(if_revision=if_revision, **chosen)
+    _report(name, revision)
 
 
-@app.command("export")
-def export_zip(name: Name, file: Zip, url: Url = _URL) -> None:
-    """Write a classifier's examples to a zip, which `samovar classify` can read."""
+@app.command(rich_help_panel="Editing")
+def delete(name: Name, if_revision: Guard = None, url: Url = _URL) -> None:
+    """Delete a classifier, with all its examples and revisions."""
     with _classifier(url, name) as classifier:
-        classifier.export_zip(file)
+        classifier.delete(if_revision=if_revision)
 
 
-@app.command("import")
-def import_zip(name: Name, file: Zip, url: Url = _URL) -> None:
-    """Create a classifier from a zip, or replace all its examples."""
+@app.command(rich_help_panel="History")
+def revisions(name: Name, url: Url = _URL) -> None:
+    """List what changed, and when."""
     with _classifier(url, name) as classifier:
-        examples = classifier.import_zip(file)
-    print_table(("Id", "Label"), [(example.id, example.label) for example in examples])
+        history = classifier.revisions()
+    rows = [
+        (str(r.revision), f"{r.created:%Y-%m-%d %H:%M:%S}", str(r.n_examples), r.change.summary)
+        for r in history
+    ]
+    print_table(("Revision", "Made (UTC)", "Examples", "Change"), rows)
+
+
+@app.command(rich_help_panel="History")
+def restore(
+    name: Name,
+    revision: Annotated[int, typer.Argument(metavar="REVISION", min=1, help="The one to copy.")],
+    if_revision: Guard = None,
+    url: Url = _URL,
+) -> None:
+    """Go back, by making a new revision that equals an earlier one."""
+    with _classifier(url, name) as classifier:
+        restored = classifier.restore(revision, if_revision=if_revision)
+    _report(name, restored)
+
+
+@app.command(rich_help_panel="History")
+def erase(
+    name: Name,
+    before: Annotated[
+        int | None, typer.Option(min=1, help="The first to keep.", show_default="the latest")
+    ] = None,
+    if_revision: Guard = None,
+    url: Url = _URL,
+) -> None:
+    """Erase earlier revisions for good, and the images that only they hold."""
+    with _classifier(url, name) as classifier:
+        classifier.erase_history(before=before, if_revision=if_revision)
+
+
+@app.command("export", rich_help_panel="Files")
+def export_file(
+    name: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help="A .zip or .onnx.")],
+    revision: At = None,
+    url: Url = _URL,
+) -> None:
+    """Write a classifier as a zip of class folders, or as one ONNX file that runs anywhere."""
+    with _classifier(url, name) as classifier:
+        export = classifier.export_onnx if file.suffix.lower() == ".onnx" else classifier.export_zip
+        export(file, revision=revision)
+
+
+@app.command("import", rich_help_panel="Files")
+def import_zip(
+    name: Name,
+    file: Annotated[Path, typer.Argument(metavar="FILE.zip", dir_okay=False, help="Of examples.")],
+    split: options.Split = None,
+    if_revision: Guard = None,
+    url: Url = _URL,
+) -> None:
+    """Create a classifier from a zip, or replace all that it holds."""
+    with _classifier(url, name) as classifier:
+        imported = classifier.import_zip(file, split=split, if_revision=if_revision)
+    _print_examples(imported)
+    _report(name, imported.revision)

@@ -7,51 +7,67 @@ from typing import Annotated
 import typer
 
 from samovar_cli import options
-from samovar_cli.output.terminal import progress
 
 
 def classify(
     support: Annotated[
         Path,
         typer.Argument(
-            metavar="SUPPORT_DIR", help="A folder of examples for each class, or a zip of these."
+            metavar="SUPPORT",
+            help="A folder of class folders, a zip or a table of labels; or - for names alone.",
         ),
     ],
-    queries: options.Queries,
+    queries: options.Queries = [],  # noqa: B006 (typer copies it)
     output: options.Format = "table",
-    model: Annotated[
-        str | None,
-        typer.Option(help="default, fast, accurate, or a bundle's folder."),
-    ] = None,
-    url: Annotated[
-        str | None, typer.Option(help="Ask this running service instead of loading a model.")
-    ] = None,
-    n_samples: options.NSamples = options.N_SAMPLES,
-    seed: options.Seed = options.SEED,
-    coverage: options.Coverage = options.COVERAGE,
-    novelty_threshold: options.NoveltyThreshold = options.NOVELTY_THRESHOLD,
+    split: options.Split = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    url: options.Service = None,
+    entries: options.Classes = None,
+    classes_file: options.ClassesFile = None,
+    use_names: options.UseNames = None,
+    n_samples: options.NSamples = None,
+    seed: options.Seed = None,
+    coverage: options.Coverage = None,
+    novelty_threshold: options.NoveltyThreshold = None,
+    thresholds: options.Thresholds = None,
+    explain: options.Explain = None,
+    overlays: options.Overlays = None,
 ) -> None:
-    """Classify images from a few examples of each class."""
-    if model is not None and url is not None:
-        raise typer.BadParameter("a service runs its own model", param_hint="--model with --url")
-
+    """Classify images from a few examples of each class, or from the classes' names."""
     from samovar_cli import answering
+    from samovar_cli.output.overlays import check_folder
     from samovar_cli.output.stream import stream
 
-    chosen = options.checked(n_samples, seed, coverage, novelty_threshold)
-    examples = options.read_examples(support)
-    if url is None:
-        from samovar_model import Predictor
+    options.check_one_source(model, device, url)
+    classes = options.read_classes(entries, classes_file)
+    if classes and str(support) != "-" and (not queries or options.is_one_image(support)):
+        support, queries = Path("-"), [support, *queries]
+    if not queries:
+        raise typer.BadParameter("give at least one after SUPPORT", param_hint="QUERY")
+    if not classes and str(support) == "-":
+        raise typer.BadParameter("with no examples, name the classes", param_hint="--class")
+    check_folder(overlays, [support, *queries])
+    chosen = options.checked(
+        n_samples=n_samples,
+        seed=seed,
+        coverage=coverage,
+        novelty_threshold=novelty_threshold,
+        thresholds=thresholds,
+        explain=True if overlays else explain,
+    )
+    names: answering.Names = {"classes": classes, "use_names": use_names is not False}
+    examples = [] if str(support) == "-" else options.read_examples(support, split, classes)
 
-        with Predictor(model or "default", cache_mb=0) as predictor:  # each file is read once
-            classifier = predictor.fit(answering.embed_examples(predictor, examples))
+    if url is None:
+        with answering.load(model, device) as predictor:
+            classifier = predictor.fit(answering.embed_examples(predictor, examples), **names)
             answer = answering.in_process(predictor, classifier, **chosen)
-            stream(answer, queries, output, answering.files_at_once(predictor))
+            stream(answer, queries, output, overlays, answering.files_at_once(predictor))
     else:
         from samovar_client import SamovarClient
 
         with SamovarClient(url) as client:
-            with progress("Reading the examples"):
-                prepared = client.prepare([(str(item.label), item) for item in examples])
-            answer = answering.from_service(partial(client.classify, prepared, **chosen))
-            stream(answer, queries, output)
+            prepared = answering.prepare(client, examples)
+            answer = answering.from_service(partial(client.classify, prepared, **names, **chosen))
+            stream(answer, queries, output, overlays)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-_Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+from samovar_cli.options import Device
 
 
 def _require_extra() -> None:
@@ -29,7 +29,7 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="FIELD=VALUE", help="Such as episodes.n_shot=1. Repeatable."),
     ] = None,
-    device: _Device = "auto",
+    device: Device = "auto",
     compile: Annotated[
         bool, typer.Option("--compile", help="Run the backbone through torch.compile.")
     ] = False,
@@ -53,7 +53,7 @@ def test(
     ] = None,
     queries: Annotated[int, typer.Option(min=1, help="Queries of a class.")] = 15,
     format: Annotated[Literal["table", "json"], typer.Option(help="How to print.")] = "table",
-    device: _Device = "auto",
+    device: Device = "auto",
 ) -> None:
     """Test a run on unseen classes, by the paper's protocol."""
     _require_extra()

@@ -1,30 +1,26 @@
 """Answers for a person to read. A line is never wrapped or cut, so that it can be searched."""
 
 from collections import Counter
-from dataclasses import dataclass
-from heapq import nlargest
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from samovar_cli.output.terminal import printable
+from samovar_cli.output.terminal import box_text, print_table, printable
+from samovar_datasets import Item
 from samovar_model import Classification, Prediction
 
+_VERDICTS = {"sure": "clear", "unsure": "in doubt", "unknown": "unknown"}
 _STYLES = {"clear": "green", "in doubt": "yellow", "unknown": "magenta", "failed": "red"}
 _BAR = 10  # cells
 _RIVALS = 3
-_VERDICTS = {"sure": "clear", "unsure": "in doubt", "unknown": "unknown"}
 
 
-@dataclass(frozen=True)
-class Failure:
-    id: str
-    error: str
-
-
-Row: TypeAlias = Prediction | Failure
+class Row(NamedTuple):
+    query: Item
+    answer: Prediction | str  # or why there is none
 
 
 class TableWriter:
@@ -33,15 +29,16 @@ class TableWriter:
         self._tally = Counter[str]()
         self._id_width = len("Query")
         self._label_width = max(cell_len(printable(x)) for x in ["Label", *heading.labels])
+        self._one_class = len(heading.labels) == 1  # whose probability is always 1
 
     def write(self, rows: list[Row]) -> None:
-        ids = [printable(str(row.id)) for row in rows]
-        self._id_width = max(self._id_width, *map(cell_len, ids))
+        names = [printable(_name(row.query)) for row in rows]
+        self._id_width = max(self._id_width, *map(cell_len, names))
         lines = [] if self._tally else [self._heading()]
-        for name, row in zip(ids, rows, strict=True):
-            verdict = "failed" if isinstance(row, Failure) else _VERDICTS[row.verdict]
+        for name, (_, answer) in zip(names, rows, strict=True):
+            verdict = "failed" if isinstance(answer, str) else _VERDICTS[answer.verdict]
             self._tally[verdict] += 1
-            lines.append(_padded(name, self._id_width) + self._describe(row, _STYLES[verdict]))
+            lines.append(_padded(name, self._id_width) + self._describe(answer, _STYLES[verdict]))
         self._console.print(*lines, sep="\n")
 
     def close(self) -> None:
@@ -51,32 +48,58 @@ class TableWriter:
 
     def _heading(self) -> Text:
         heading = _padded("Query", self._id_width) + _padded("Label", self._label_width)
-        return Text.assemble(heading, "Confidence", style="bold")
+        return Text.assemble(heading, "Novelty" if self._one_class else "Confidence", style="bold")
 
-    def _describe(self, row: Row, style: str) -> Text:
-        if isinstance(row, Failure):
-            return Text(f"error: {printable(row.error)}", style)
-        if row.unknown:
-            label = _padded("?", self._label_width, style)
-            note = f"unknown (novelty {row.novelty:.2f}); closest to {printable(row.label)}"
-            return label + Text(note, style)
-        filled = round(_BAR * row.confidence)
-        return Text.assemble(
-            _padded(printable(row.label), self._label_width, "bold"),
-            ("█" * filled, style),
-            ("░" * (_BAR - filled), "dim"),
-            f" {row.confidence:4.0%} ",
-            (f"±{100 * row.std[row.label]:.0f}", "dim"),
-            (_rivals(row), style),
-        )
+    def _describe(self, answer: Prediction | str, style: str) -> Text:
+        if isinstance(answer, str):
+            return Text(f"error: {printable(answer)}", style)
+        label = printable(answer.label)
+        if self._one_class:
+            rest = _bar(answer.novelty, style) + f" {answer.novelty:.2f}"
+            rest.append("  unknown" if answer.unknown else "", style)
+        elif answer.unknown:
+            rest = Text(f"unknown (novelty {answer.novelty:.2f}); closest to {label}", style)
+        else:
+            rest = _bar(answer.confidence, style) + f" {answer.confidence:4.0%} "
+            rest.append(f"±{100 * answer.std[answer.label]:.0f}", "dim")
+            rest.append(_rivals(answer), style)
+        if answer.evidence:
+            rest.append(f"  at {box_text(answer.evidence.box)}", "dim")
+        shown = ("?", style) if answer.unknown else (label, "bold")
+        return _padded(shown[0], self._label_width, shown[1]) + rest
 
 
-def _rivals(row: Prediction) -> str:
+def print_suggestions(
+    picks: Sequence[tuple[Item, str | None, float | None]], errors: Sequence[Exception]
+) -> None:
+    """Each pick is an image, with any guess and its confidence. Errors give status 1."""
+    if any(guess for _, guess, _ in picks):
+        rows = [
+            (_name(image), str(guess), f"{confidence:.0%}") for image, guess, confidence in picks
+        ]
+        print_table(("Label next", "Best guess", "Confidence"), rows)
+    else:
+        print_table(["Label next"], [[_name(image)] for image, _, _ in picks])
+    if errors:
+        raise SystemExit("\n".join(f"Error: {printable(str(error))}" for error in errors))
+
+
+def _name(query: Item) -> str:
+    return f"{query.file} [{box_text(query.box)}]" if query.box else query.file
+
+
+def _bar(share: float, style: str) -> Text:
+    filled = round(_BAR * share)
+    return Text.assemble(("█" * filled, style), ("░" * (_BAR - filled), "dim"))
+
+
+def _rivals(answer: Prediction) -> str:
     """The other candidates; or the runner-up, which they may leave out, if there is doubt."""
-    others = row.candidates[1:]
-    if not others and row.verdict == "unsure":
-        others = nlargest(1, row.probabilities.keys() - {row.label}, row.probabilities.__getitem__)
-    rivals = [f"{printable(label)} {row.probabilities[label]:.0%}" for label in others]
+    others, probabilities = answer.candidates[1:], answer.probabilities
+    if not others and answer.verdict == "unsure":
+        rest = (label for label in probabilities if label != answer.label)
+        others = [max(rest, key=probabilities.__getitem__)]
+    rivals = [f"{printable(label)} {probabilities[label]:.0%}" for label in others]
     if len(rivals) > _RIVALS:
         rivals[_RIVALS:] = [f"{len(rivals) - _RIVALS} more"]
     return f"  or {', '.join(rivals)}" if rivals else ""

@@ -20,6 +20,10 @@ def printable(text: str) -> str:
     return "".join(ascii(char)[1:-1] if _is_control(char) else char for char in text)
 
 
+def box_text(box: Sequence[float] | None, places: int = 2) -> str:
+    return ",".join(f"{side:.{places}f}" for side in box or ())
+
+
 def warn(message: str, *details: str) -> None:
     print(f"Warning: {printable(message)}", *map(printable, details), sep="\n  ", file=sys.stderr)
 

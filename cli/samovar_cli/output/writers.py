@@ -4,11 +4,10 @@ import csv
 import json
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from typing import Protocol
 
-from samovar_cli.output.table import Failure, Row, TableWriter
-from samovar_cli.output.terminal import printable
+from samovar_cli.output.table import Row, TableWriter
+from samovar_cli.output.terminal import box_text, printable
 from samovar_model import Classification, Prediction
 
 
@@ -26,8 +25,16 @@ class JsonWriter:
         self._separator = ""
 
     def write(self, rows: list[Row]) -> None:
-        for row in rows:
-            fields = asdict(row) if isinstance(row, Failure) else row.model_dump(exclude_none=True)
+        for query, answer in rows:
+            fields: dict[str, object] = {
+                "id": query.file,
+                **({"box": query.box} if query.box else {}),
+            }
+            fields |= (
+                {"error": answer}
+                if isinstance(answer, str)
+                else answer.model_dump(exclude_none=True)
+            )
             print(f"{self._separator}\n{json.dumps(fields)}", end="")
             self._separator = ","
 
@@ -36,19 +43,21 @@ class JsonWriter:
 
 
 class CsvWriter:
-    _COLUMNS = (
+    _FIRST = (
         *("id", "label", "confidence", "std", "candidates", "novelty", "unknown"),
         *("total", "aleatoric", "epistemic", "nearest", "similarity", "error"),
     )
+    _LAST = ("verdict", "box", "evidence")  # new columns go here, so that no other one moves
 
     def __init__(self, heading: Classification) -> None:
-        self._columns = [*self._COLUMNS, *(f"p:{label}" for label in heading.labels)]
+        self._columns = [*self._FIRST, *(f"p:{label}" for label in heading.labels), *self._LAST]
         self._csv = csv.writer(sys.stdout, lineterminator="\n")
         self._write(self._columns)
 
     def write(self, rows: list[Row]) -> None:
-        for row in rows:
-            cells = asdict(row) if isinstance(row, Failure) else self._cells(row)
+        for query, answer in rows:
+            cells = {"error": answer} if isinstance(answer, str) else self._cells(answer)
+            cells |= {"id": query.file, "box": box_text(query.box, 6)}
             self._write(cells.get(column) for column in self._columns)
 
     def close(self) -> None:
@@ -63,6 +72,7 @@ class CsvWriter:
             "candidates": "|".join(row.candidates),
             "nearest": row.nearest and (row.nearest.id or row.nearest.file),
             "similarity": row.nearest and row.nearest.similarity,
+            "evidence": row.evidence and box_text(row.evidence.box, 6),
         }
 
     def _write(self, cells: Iterable[object]) -> None:
