@@ -1,4 +1,4 @@
-"""SigLIP 2's graphs against `transformers`: a tiny random one in full, and the real one briefly."""
+"""SigLIP 2's graphs against `transformers`, on a tiny model with random weights."""
 
 import numpy as np
 import onnx
@@ -7,6 +7,7 @@ import torch
 from torch.nn.functional import normalize
 from transformers import SiglipConfig, SiglipModel
 
+from samovar_model import ModelError
 from samovar_model.backbones import runtime
 from samovar_model.backbones.graphs.graph import Graph, StandardGraph
 from samovar_model.backbones.graphs.siglip import ImageTower, TextTower
@@ -55,6 +56,11 @@ def tiny():
     return model
 
 
+@pytest.fixture(scope="module")
+def weights(tiny):
+    return {name: value.numpy() for name, value in tiny.state_dict().items()}
+
+
 def run(model, **inputs):
     return runtime.run(
         runtime.Session(model.SerializeToString(), providers=[runtime.CPU.name]), **inputs
@@ -66,15 +72,14 @@ def run(model, **inputs):
     [(Graph, precision) for precision in LEAST_COSINE]
     + [(StandardGraph, "float32"), (StandardGraph, "int8-reduced")],
 )
-def test_both_towers_are_transformers(tiny, graph, precision):
+def test_both_towers_are_transformers(tiny, weights, graph, precision):
     if precision == "int8" and runtime.integer_precision() != "int8":
         pytest.skip("this CPU overflows on 8-bit weights, so it never runs them")
-    weights = {name: value.numpy() for name, value in tiny.state_dict().items()}
     rng = np.random.default_rng(0)
     pixels, ids = rng.integers(256, size=(2, 48, 48, 3), dtype=np.uint8), rng.choice(50, (2, 8))
 
     op = graph()
-    images = op.model(ImageTower(op, weights, precision).features(VIEWS), image_size=48)
+    images = op.model(ImageTower(op, weights, precision).features(48, VIEWS), image_size=48)
     ours = run(images, pixels=pixels).reshape(2, len(VIEWS), -1)
     assert np.vecdot(ours, image_views(tiny, pixels, VIEWS)).min() > LEAST_COSINE[precision]
 
@@ -85,3 +90,8 @@ def test_both_towers_are_transformers(tiny, graph, precision):
     if graph is StandardGraph:
         onnx.checker.check_model(images, full_check=True)
         assert [opset.domain for opset in images.opset_import] == [""]
+
+
+def test_another_image_size_is_refused(weights):
+    with pytest.raises(ModelError, match="needs an image_size of 48, not 64"):
+        ImageTower(Graph(), weights, "float32").features(64, VIEWS)

@@ -15,7 +15,6 @@ from samovar_model.backbones.base import Backbone, fingerprint_of
 from samovar_model.backbones.runtime import Arithmetic, Device, Precision, Provider
 from samovar_model.backbones.specs import BackboneSpec, Record
 from samovar_model.backbones.text import ReadingBackbone, TextEncoder
-from samovar_model.errors import ModelError
 
 if TYPE_CHECKING:
     import onnx
@@ -119,6 +118,12 @@ class Siglip(Pretrained):
 
     patch: ClassVar[int] = 16
 
+    @model_validator(mode="after")
+    def _ends_in_the_space_of_texts(self) -> Self:
+        if self.views[-1] != SiglipView(layer=12, pool="pooled"):
+            raise ValueError("the last view must be layer 12's pooled, which texts compare with")
+        return self
+
     @property
     def n_views(self) -> int:
         return len(self.views)
@@ -127,10 +132,7 @@ class Siglip(Pretrained):
         from samovar_model.backbones.graphs.siglip import ImageTower
 
         weights = hub.download_weights(self.repository, self.revision, self.sha256)
-        tower = ImageTower(op, weights, precision)
-        if image_size != (size := tower.side * self.patch):
-            raise ModelError(f"{self.repository} needs an image_size of {size}, not {image_size}.")
-        return tower.features(self.views)
+        return ImageTower(op, weights, precision).features(image_size, self.views)
 
     def open_text(self, provider: Provider, precision: Precision) -> TextEncoder:
         fingerprint = fingerprint_of("text", self.sha256, precision)

@@ -19,6 +19,7 @@ from samovar_model.backbones.graphs.transformer import (
     Transformer,
 )
 from samovar_model.backbones.pretrained import Siglip, SiglipView
+from samovar_model.errors import ModelError
 
 # The level, of 0 to 255, that stands for zero. GELU never falls below -0.17, so it needs few.
 SIGNED_ZERO, GELU_ZERO = 128, 38
@@ -91,7 +92,9 @@ class ImageTower(Tower):
     def side(self) -> int:
         return math.isqrt(len(self.positions))
 
-    def features(self, views: Sequence[SiglipView]) -> str:
+    def features(self, image_size: int, views: Sequence[SiglipView]) -> str:
+        if image_size != (own := self.side * Siglip.patch):
+            raise ModelError(f"This SigLIP needs an image_size of {own}, not {image_size}.")
         op, grey = self.op, np.array(127.5, self.dtype)
         x = op("Div", op("Sub", self.patches(self.side, Siglip.patch), grey), grey)
         x = self.exact(x, self.convolution(f"{self.name}.embeddings.patch_embedding"))
