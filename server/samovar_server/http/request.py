@@ -123,9 +123,11 @@ class AdmittedRequest:
 
     async def _hold(self, budget: Budget, share: float) -> None:
         self.check_client()
-        with self._stage("wait"), CancelScope() as self._waiting:
-            await self._held.enter_async_context(budget.hold(share))
-        self.check_client()
+        async with AsyncExitStack() as memory:
+            with self._stage("wait"), CancelScope() as self._waiting:
+                await memory.enter_async_context(budget.hold(share))
+            self.check_client()  # or it would be kept for a request that has already ended
+            self._held.push_async_exit(memory.pop_all())
 
     def _watch_client(self) -> None:
         async def watch() -> None:

@@ -167,5 +167,5 @@ class ExportEpisode(SentOptions, Support):
 
 class Suggestions(BaseModel):
     suggestions: list[Suggestion] = Field(description="The most useful to label first.")
-    fingerprint: str | None = Field(default=None, description="The model's, as in its info.")
+    fingerprint: str = Field(description="The model's, as in its info.")
     revision: int | None = Field(default=None, description="A saved classifier's.")
