@@ -5,8 +5,11 @@ import re
 import runpy
 import shlex
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
+
+from samovar_client import SamovarClient
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,11 +26,29 @@ def beside_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def snippets(page, language):
+def blocks(page, language):
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-    assert blocks
-    return "".join(blocks)
+    found = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert found
+    return found
+
+
+def of_model(texts, model):
+    """Those that name this model. Those that name none are the default's."""
+    return [t for t in texts if [*re.findall(r"--model (\w+)", t), "default"][0] == model]
+
+
+def run_python(code, url):
+    names = {"SamovarClient": SamovarClient}
+    exec(re.sub(r"http://127\.0\.0\.1:800\d", url, "".join(code)), names)
+    return names
+
+
+def run_commands(samovar, model):
+    for line in of_model("".join(blocks("cli.md", "sh")).splitlines(), model):
+        run = samovar(*shlex.split(line)[1:])
+        assert run.status == 0, run.err
+    return run
 
 
 def test_the_examples_show_certainty_doubt_and_novelty(samovar, default_url):
@@ -61,20 +82,45 @@ def test_the_demo(capsys):
 
 
 def test_the_client_s_page(default_url):
-    exec(snippets("client.md", "python").replace("http://127.0.0.1:8000", default_url), {})
+    run_python(of_model(blocks("client.md", "python"), "default"), default_url)
     assert Path("tea.zip").exists()
 
 
 @pytest.mark.parametrize("page", ["../README.md", "architecture.md"])
 def test_python_on_other_pages(default_url, page):
-    names = {}
-    exec(snippets(page, "python").replace("http://127.0.0.1:8000", default_url), names)
+    names = run_python(blocks(page, "python"), default_url)
     assert "cup" in [prediction.label for prediction in names["result"].predictions]
 
 
 def test_the_command_line_s_page(samovar, default_url, monkeypatch):
     monkeypatch.setenv("SAMOVAR_URL", default_url)
-    for line in snippets("cli.md", "sh").splitlines():
-        run = samovar(*shlex.split(line)[1:])
-        assert run.status == 0, run.err
-    assert re.search(r"jug\.jpg +jug ", run.out)
+    assert re.search(r"jug\.jpg +jug ", run_commands(samovar, "default").out)
+
+
+def test_the_recipe_for_hugging_face(default_url, monkeypatch, tmp_path):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+
+    names = run_python(blocks("recipes.md", "python")[:1], default_url)
+
+    assert list(names["rest"]["predicted"]) == ["cup"] * 2 + ["samovar"] * 2 + ["teapot"] * 2
+    assert names["accuracy"] == 1
+
+
+def test_the_recipe_for_label_studio(default_url):
+    run_python(blocks("recipes.md", "python")[1:], default_url)
+
+    choices = ElementTree.parse("interface.xml").find("Choices")
+    cactus, jug, *others = json.loads(Path("tasks.json").read_text())
+    assert [choice.get("value") for choice in choices] == ["cup", "samovar", "teapot"]
+    assert cactus["data"]["image"] == "/data/local-files/?d=queries/cactus.jpg"
+    assert (cactus["predictions"], jug["data"]["verdict"], len(others)) == ([], "unsure", 3)
+    for task in others:
+        assert task["predictions"][0]["result"] == [
+            {
+                "from_name": choices.get("name"),
+                "to_name": choices.get("toName"),
+                "type": "choices",
+                "value": {"choices": [Path(task["data"]["image"]).stem]},
+            }
+        ]

@@ -31,7 +31,7 @@ from samovar_client.results import (
 from samovar_client.service import OnError, Options, Question, Service, as_fields
 from samovar_client.uploads import Upload
 
-_SAVED_SIDE = 256  # a saved example must also serve whichever model the service runs next
+_SAVED_SIDE = 448  # a saved example must also serve whichever model the service runs next
 
 
 class Classifier:
