@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from samovar_cli.commands import classifiers, classify, evaluate, serve, suggest, train
+from samovar_cli.commands import classifiers, classify, evaluate, interchange, serve, suggest, train
 from samovar_cli.output.pipes import prepare_streams
 from samovar_cli.output.terminal import printable
 from samovar_datasets import DatasetError
@@ -15,6 +15,8 @@ app.command()(classify.classify)
 app.command()(suggest.suggest)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
+app.command("import")(interchange.import_)
+app.command()(interchange.export)
 app.add_typer(classifiers.app, name="classifiers")
 for command in (train.train, train.test, train.synthetic):
     app.command(rich_help_panel="Training")(command)

@@ -1,10 +1,16 @@
 """Few-shot image classification in process. The names below are public; the modules are not."""
 
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
 from samovar_model.classifier import Classifier
 from samovar_model.errors import ImageError, InputError, LimitError, ModelError, SamovarError
 from samovar_model.inputs import Box, Embedding, Example, Query
 from samovar_model.predictor import Predictor
 from samovar_model.results import Classification, Options, Prediction, Suggestion
+
+if TYPE_CHECKING:
+    from samovar_model.general.estimator import SamovarClassifier as SamovarClassifier
 
 __all__ = [
     "Box",
@@ -23,3 +29,14 @@ __all__ = [
     "SamovarError",
     "Suggestion",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`SamovarClassifier` is public too. It loads on use, since scikit-learn is an extra."""
+    if name != "SamovarClassifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if not find_spec("sklearn"):
+        raise ImportError('SamovarClassifier needs the sklearn extra: pip install ".[sklearn]"')
+    from samovar_model.general.estimator import SamovarClassifier
+
+    return SamovarClassifier

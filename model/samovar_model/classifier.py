@@ -12,6 +12,7 @@ from samovar_model.heads import Floats
 from samovar_model.inference.decisions import decide, thresholds_by_class
 from samovar_model.inference.fit import Answers, Finding, SupportSet
 from samovar_model.inference.labels import check_labels, spellings
+from samovar_model.inference.sampling import SCORES_AT_ONCE, Doubles
 from samovar_model.inference.suggestion import suggest
 from samovar_model.inputs import AnyQuery, Embedding, Example, as_queries, checked, require
 from samovar_model.model import Model
@@ -26,7 +27,6 @@ from samovar_model.results import (
     Uncertainty,
 )
 
-_SCORES_AT_ONCE = 2**13  # queries × classes, each of which is drawn many times
 _MOST_NAMED = 20  # examples in a warning
 
 
@@ -141,17 +141,37 @@ class Classifier:
             for index in suggest(doubt, pool, self._fit.descriptions, count)
         ]
 
+    def to_onnx(
+        self,
+        *,
+        n_samples: int = DEFAULTS.n_samples,
+        seed: int = DEFAULTS.seed,
+        novelty_threshold: float = DEFAULTS.novelty_threshold,
+        thresholds: Mapping[str, float] | None = None,
+    ) -> bytes:
+        """The backbone and this classifier as one ONNX file, with these options built in."""
+        from samovar_model.interchange.exporting import to_onnx  # slow to import
+
+        options = checked(
+            Options,
+            n_samples=n_samples,
+            seed=seed,
+            novelty_threshold=novelty_threshold,
+            thresholds=thresholds or {},
+        )
+        return to_onnx(self._model, self._fit, self.labels, options)
+
     def _answer(
         self, queries: Sequence[Embedding], options: Options, cancelled: threading.Event | None
     ) -> Iterator[Answers]:
-        step = max(1, min(256, _SCORES_AT_ONCE // len(self.labels)))
+        step = max(1, min(256, SCORES_AT_ONCE // len(self.labels)))
         for start in range(0, len(queries), step):
             check_cancelled(cancelled)
             batch = queries[start : start + step]
             yield self._fit.answer(self._model.embedder, batch, options, cancelled)
 
     def _predictions(
-        self, answers: Answers, options: Options, thresholds: Mapping[int, float]
+        self, answers: Answers, options: Options, thresholds: Doubles
     ) -> Iterator[Prediction]:
         result = answers.predictive
         total, epistemic = result.total, result.epistemic

@@ -23,6 +23,7 @@ COMPOSED, COMBINING = "caf\u00e9", "cafe\u0301"
     ],
 )
 def test_the_rule(probabilities, thresholds, candidates, verdict):
+    thresholds = np.array([thresholds.get(number, np.inf) for number in range(3)])
     options = {"coverage": 0.9, "counts": np.full(3, 5), "thresholds": thresholds}
     assert decide(np.array(probabilities), unknown=False, **options) == (candidates, verdict)
     assert decide(np.array(probabilities), unknown=True, **options) == (candidates, "unknown")

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from samovar_model.errors import InputError
 from samovar_model.heads.base import Floats
+from samovar_model.heads.gaussian import Array
 from samovar_model.inference.labels import composed
 from samovar_model.inference.sampling import Doubles, candidates
 from samovar_model.results import Verdict
@@ -19,16 +21,27 @@ class Decision(NamedTuple):
     verdict: Verdict
 
 
-def thresholds_by_class(thresholds: Mapping[str, float], labels: Sequence[str]) -> dict[int, float]:
+def thresholds_by_class(thresholds: Mapping[str, float], labels: Sequence[str]) -> Doubles:
+    """(N,), and infinite for a class that has none."""
     numbers = {composed(label): number for number, label in enumerate(labels)} if thresholds else {}
-    for label in thresholds:
+    by_class = np.full(len(labels), np.inf)
+    for label, threshold in thresholds.items():
         if composed(label) not in numbers:
             raise InputError(
                 f"There is a threshold for {label[:100]!r}, which is not one of the classes.",
                 code="unknown_label",
                 pointer="/thresholds",
             )
-    return {numbers[composed(label)]: value for label, value in thresholds.items()}
+        by_class[numbers[composed(label)]] = threshold
+    return by_class
+
+
+def preference(probabilities: Array, thresholds: Array) -> Array:
+    """Highest for the answer: the likeliest class that has reached its threshold, or else the
+    likeliest that has none, or else the likeliest of all."""
+    xp = array_namespace(probabilities)
+    waiting = xp.where(xp.isinf(thresholds), probabilities, probabilities - 2)
+    return xp.where(probabilities >= thresholds, probabilities + 2, waiting)
 
 
 def decide(
@@ -37,13 +50,10 @@ def decide(
     unknown: bool,
     coverage: float,
     counts: Floats,
-    thresholds: Mapping[int, float],
+    thresholds: Doubles,
 ) -> Decision:
-    """A class with a threshold is the answer from there on, and not before unless all are such."""
-    listed = candidates(probabilities, coverage, counts)
-    reached = [n for n, threshold in thresholds.items() if probabilities[n] >= threshold]
-    eligible = sorted(reached) or np.delete(np.arange(len(counts)), list(thresholds)).tolist()
-    answer = eligible[probabilities[eligible].argmax()] if eligible else listed[0]
-    listed = [answer, *(number for number in listed if number != answer)]
-    sure = bool(eligible) and len(listed) == 1 and probabilities[answer] >= SURE
-    return Decision(listed, "unknown" if unknown else "sure" if sure else "unsure")
+    preferences = preference(probabilities, thresholds)
+    answer = int(preferences.argmax())
+    others = [n for n in candidates(probabilities, coverage, counts) if n != answer]
+    sure = not others and probabilities[answer] >= SURE and preferences[answer] >= 0
+    return Decision([answer, *others], "unknown" if unknown else "sure" if sure else "unsure")

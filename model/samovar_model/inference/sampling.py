@@ -1,6 +1,8 @@
 """Monte Carlo prediction: average the softmax over draws of the classifier."""
 
+import math
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +14,7 @@ from samovar_model.heads.gaussian import Gaussian
 
 Doubles = NDArray[np.float64]
 
+SCORES_AT_ONCE = 2**13  # queries × classes, each of which is drawn many times
 _NUMBERS_AT_ONCE = 2**22  # caps the weights drawn at a time, so memory is flat in n_samples
 
 
@@ -40,12 +43,9 @@ def predictive(
     cancelled: threading.Event | None = None,
 ) -> Predictive:
     """Predict from the logits that `weights` give. The draws depend on no query."""
-    rng = np.random.default_rng(seed)
     first = second = entropies = np.zeros(())  # sums of p and p², (Q, N), and of entropy, (Q,)
-    step = min(256, max(2, _NUMBERS_AT_ONCE // weights.mean.size))
-    for start in range(0, n_samples, step):
+    for noise in noise_in_steps(weights, n_samples, seed):
         check_cancelled(cancelled)
-        noise = _noise(rng, min(step, n_samples - start))
         draws = softmax(logits.draw(noise).astype(np.float64))  # (L, Q, N)
         first = first + draws.sum(0)
         second = second + np.square(draws).sum(0)
@@ -66,6 +66,13 @@ def candidates(probabilities: Doubles, coverage: float, counts: Floats) -> list[
     order = np.argsort(-probabilities, kind="stable")
     reached = probabilities[order].cumsum() - (1 - needed) * probabilities[order]
     return list(order[: max(1, np.count_nonzero(reached < coverage))])
+
+
+def noise_in_steps(weights: Gaussian, n_samples: int, seed: int) -> Iterator[Noise]:
+    rng = np.random.default_rng(seed)
+    step = min(256, max(2, _NUMBERS_AT_ONCE // math.prod(weights.mean.shape)))
+    for start in range(0, n_samples, step):
+        yield _noise(rng, min(step, n_samples - start))
 
 
 def _noise(rng: np.random.Generator, n_draws: int) -> Noise:

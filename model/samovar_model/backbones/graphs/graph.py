@@ -16,20 +16,20 @@ class Graph:
     """Call it to add a node. Its methods add ONNX Runtime's own, fused operators."""
 
     def __init__(self) -> None:
-        self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
 
     def __call__(self, op: str, *inputs: str | list[int] | NDArray[Any], **attributes: Any) -> str:
         """Add a node and name its output. Inputs are such names or constants; "" skips one."""
-        output = f"{op}_{len(self._nodes)}"
+        output = f"{op}_{len(self.nodes)}"
         names = [item if isinstance(item, str) else self._constant(item) for item in inputs]
         domain = "com.microsoft" if op in _FUSED else None
-        self._nodes.append(helper.make_node(op, names, [output], domain=domain, **attributes))
+        self.nodes.append(helper.make_node(op, names, [output], domain=domain, **attributes))
         return output
 
     def _constant(self, value: list[int] | NDArray[Any]) -> str:
-        name = f"constant_{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.asarray(value), name))
+        name = f"constant_{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def attention(self, queries: str, keys: str, values: str, n_heads: int, width: int) -> str:
@@ -58,14 +58,14 @@ class Graph:
     ) -> onnx.ModelProto:
         """Close the graph, from its one input, `source`, to `features` (B, D)."""
         graph = helper.make_graph(
-            [*self._nodes, helper.make_node("Identity", [features], ["features"])],
+            [*self.nodes, helper.make_node("Identity", [features], ["features"])],
             "backbone",
             [helper.make_tensor_value_info(source, dtype, shape)],
             [helper.make_tensor_value_info("features", FLOAT, ("B", "D"))],
-            self._constants,
+            self.constants,
         )
         opsets = [helper.make_opsetid("", 20)]
-        if any(node.domain for node in self._nodes):
+        if any(node.domain for node in self.nodes):
             opsets.append(helper.make_opsetid("com.microsoft", 1))
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
@@ -90,8 +90,8 @@ class StandardGraph(Graph):
     def rounded_product(
         self, x: str, w: NDArray[Any], steps: NDArray[Any], bias: NDArray[Any]
     ) -> str:
-        levels, step, zero = (f"{part}_{len(self._nodes)}" for part in ("levels", "step", "zero"))
-        self._nodes.append(helper.make_node("DynamicQuantizeLinear", [x], [levels, step, zero]))
+        levels, step, zero = (f"{part}_{len(self.nodes)}" for part in ("levels", "step", "zero"))
+        self.nodes.append(helper.make_node("DynamicQuantizeLinear", [x], [levels, step, zero]))
         product = self("Mul", self._whole_product(levels, zero, w), self("Mul", step, steps))
         return self("Add", product, bias)
 

@@ -1,0 +1,88 @@
+"""`samovar import` and `samovar export`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from samovar_cli import options
+from samovar_cli.output.terminal import warn
+
+_Channels = tuple[float, float, float] | None
+
+
+def import_(
+    source: Annotated[
+        str, typer.Argument(metavar="timm/NAME|FILE.onnx", help="A backbone that takes RGB images.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder for the bundle.")],
+    image_size: Annotated[
+        int | None, typer.Option(min=1, max=4096, show_default="the backbone's", help="In pixels.")
+    ] = None,
+    mean: Annotated[
+        _Channels, typer.Option(metavar="R G B", help="Taken from values that run from 0 to 1.")
+    ] = None,
+    std: Annotated[_Channels, typer.Option(metavar="R G B", help="Then divides them.")] = None,
+    output: Annotated[
+        str | None, typer.Option(help="The ONNX file's output that holds the features.")
+    ] = None,
+) -> None:
+    """Make a model of your own backbone, with no training."""
+    from samovar_model.interchange import Preprocessing, import_backbone
+
+    if std and min(std) <= 0:
+        raise typer.BadParameter("must be above 0", param_hint="--std")
+    given = Preprocessing(image_size, mean, std)
+    if (file := Path(source)).is_file():
+        import_backbone(file, out, given, name=file.stem, output=output, note=warn)
+    elif not source.startswith("timm/"):
+        raise typer.BadParameter(f"{source} is neither a file nor timm/NAME")
+    elif not find_spec("timm"):
+        raise SystemExit('Error: timm models need the train extra: pip install ".[train]"')
+    else:
+        from samovar_training.pretrained import import_timm
+
+        import_timm(source.removeprefix("timm/"), out, given, note=warn)
+    print(f"Wrote {out}. Use it with --model {out}")
+
+
+def export(
+    support: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SUPPORT",
+            help="A folder of class folders, a zip or a table of labels; or - for names alone.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", dir_okay=False, help="To write.")],
+    split: options.Split = None,
+    model: options.Model = None,
+    precision: Annotated[
+        Literal["auto", "float32", "int8"], typer.Option(help="The backbone's arithmetic.")
+    ] = "auto",
+    entries: options.Classes = None,
+    classes_file: options.ClassesFile = None,
+    use_names: options.UseNames = None,
+    n_samples: options.NSamples = None,
+    seed: options.Seed = None,
+    novelty_threshold: options.NoveltyThreshold = None,
+    thresholds: options.Thresholds = None,
+) -> None:
+    """Write a classifier, with its backbone, as one ONNX file that needs no Samovar."""
+    from samovar_cli import answering
+    from samovar_model import Predictor
+
+    chosen = options.checked(
+        n_samples=n_samples, seed=seed, novelty_threshold=novelty_threshold, thresholds=thresholds
+    )
+    classes = options.read_classes(entries, classes_file)
+    items = [] if str(support) == "-" else options.read_examples(support, split, classes)
+    with Predictor(model or "default", device="cpu", precision=precision, cache_mb=0) as predictor:
+        examples = answering.embed_examples(predictor, items)
+        classifier = predictor.fit(examples, classes=classes, use_names=use_names is not False)
+        for warning in classifier.warnings:
+            warn(warning.message, *warning.files or [])
+        graph = classifier.to_onnx(**chosen)
+    out.write_bytes(graph)
+    print(f"Wrote {out}: {len(classifier.labels):,} classes, {len(graph) / 1e6:.1f} MB")

@@ -1,0 +1,122 @@
+"""A backbone and a fitted classifier as one ONNX graph, of standard operators only.
+
+A head is written on the array API, so the lines that serve it also draw its graph.
+"""
+
+import json
+import math
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from samovar_model.backbones.graphs.graph import Graph
+from samovar_model.errors import InputError, LimitError
+from samovar_model.heads.gaussian import Array
+from samovar_model.inference.decisions import preference, thresholds_by_class
+from samovar_model.inference.fit import Fit
+from samovar_model.inference.sampling import noise_in_steps
+from samovar_model.inference.whole_images import WholeImageFit
+from samovar_model.interchange.tracing import Traced, xp
+from samovar_model.model import Model
+from samovar_model.results import Options
+
+_OPSET = 20
+_MOST_DRAWN = 2**26  # numbers of noise that the file may hold
+
+
+def to_onnx(model: Model, fit: Fit, labels: list[str], options: Options) -> bytes:
+    if not isinstance(fit, WholeImageFit) or model.embedder.backbone.task_conditioned:
+        raise InputError(
+            f"The model '{model.info.name}' cannot be exported, since it reads patches or its "
+            "backbone depends on the task (TEN). 'default', 'fast', 'accurate' and 'best' can.",
+            code="unsupported",
+        )
+    op, size = Graph(), model.info.image_size
+    features = Traced(op, "backbone/features", np.ones((1, model.n_features), np.float32))
+    answers = {name: x[0] for name, x in _answer(fit, features, labels, options).items()}
+
+    # One image at a time, as the service runs them, so that none depends on its neighbours.
+    file = _backbone(model)
+    body = file.graph
+    body.node.insert(0, helper.make_node("Unsqueeze", ["image", "first"], ["backbone/pixels"]))
+    body.node.insert(0, helper.make_node("Constant", [], ["first"], value_ints=[0]))
+    body.node.extend(op.nodes)
+    body.initializer.extend(op.constants)
+    del body.input[:], body.output[:], body.value_info[:]
+    body.input.append(
+        helper.make_tensor_value_info("image", onnx.TensorProto.UINT8, (size, size, 3))
+    )
+    body.output.extend(_declare(x.name, x) for x in answers.values())
+    file.graph.CopyFrom(
+        helper.make_graph(
+            [helper.make_node("Scan", ["pixels"], list(answers), body=body, num_scan_inputs=1)],
+            "classifier",
+            [helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, ("B", size, size, 3))],
+            [_declare(name, x, "B") for name, x in answers.items()],
+        )
+    )
+    metadata = {
+        "labels": json.dumps(labels),
+        "image_size": str(size),
+        "model": model.info.name,
+        "fingerprint": model.info.fingerprint,
+        "options": options.model_dump_json(exclude={"coverage", "explain"}),
+    }
+    helper.set_model_props(file, metadata)
+    return bytes(file.SerializeToString())
+
+
+def _answer(
+    fit: WholeImageFit, features: Traced, labels: list[str], options: Options
+) -> dict[str, Array]:
+    """The file's outputs for features (1, D), from the very draws that the service would make."""
+
+    def noise(shape: tuple[int, ...]) -> Array:
+        if options.n_samples * math.prod(shape) > _MOST_DRAWN:
+            raise LimitError("The file cannot hold so many draws: lower n_samples.")
+        steps = noise_in_steps(fit.support.weights, options.n_samples, options.seed)
+        return np.concat([step(shape) for step in steps])
+
+    def entropy(probabilities: Array) -> Array:
+        return -xp.sum(probabilities * xp.log(xp.clip(probabilities, min=1e-30)), axis=-1)
+
+    thresholds = thresholds_by_class(options.thresholds, labels)
+    logits, novelty = fit.read(features)
+    draws = xp.softmax(logits.draw(noise))  # (L, 1, N)
+    probabilities = xp.mean(draws, axis=0)
+    total = entropy(probabilities)
+    return {
+        "probabilities": probabilities,
+        "std": xp.sqrt(xp.mean((draws - probabilities) ** 2, axis=0)),
+        "uncertainty": total,
+        "epistemic": xp.clip(total - xp.mean(entropy(draws), axis=0), min=0),
+        "novelty": novelty,
+        "label": xp.argmax(preference(probabilities, thresholds), axis=-1),
+        "unknown": novelty > options.novelty_threshold,
+    }
+
+
+def _backbone(model: Model) -> onnx.ModelProto:
+    manifest, precision = model.bundle.manifest, model.embedder.backbone.precision
+    file = manifest.backbone.standard_graph(
+        model.bundle.folder, manifest.image_size, "float32" if precision == "float16" else precision
+    )
+    if others := {node.domain for node in file.graph.node} - {""}:
+        raise InputError(
+            f"The backbone of '{manifest.name}' has operators of {', '.join(sorted(others))}, "
+            "which are not standard, so it cannot be exported.",
+            code="unsupported",
+        )
+    opset = next(entry.version for entry in file.opset_import if not entry.domain)
+    if opset < _OPSET:
+        file = onnx.version_converter.convert_version(file, _OPSET)
+    del file.opset_import[:]
+    file.opset_import.append(helper.make_opsetid("", max(opset, _OPSET)))
+    file.ir_version = max(file.ir_version, 9)
+    return onnx.compose.add_prefix(file, "backbone/", inplace=True)
+
+
+def _declare(name: str, x: Traced, *batch: str) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(x.dtype)
+    return helper.make_tensor_value_info(name, kind, (*batch, *x.shape))

@@ -1,0 +1,60 @@
+"""Train the head for any features: python -m samovar_training.general DATA RESNET_BUNDLE
+
+It meets the same images through three unlike backbones, so that it leans on none of them.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors.numpy import save_file
+from torch.nn.functional import pad
+
+from samovar_model import general
+from samovar_training.data.images import ImageSet, load_images
+from samovar_training.data.splits import find_splits
+from samovar_training.models.novelty import collect_signals, fit_novelty
+from samovar_training.recipe import load_recipe
+from samovar_training.runs.processes import Process
+from samovar_training.runs.progress import track
+from samovar_training.trainer import Trainer
+
+_DINOV2_CLASS_TOKEN, _SIGLIP_POOLED = slice(384), slice(-768, None)
+
+
+def main(data: Path, resnet: str) -> None:
+    cpu = torch.device("cpu")
+    recipe = load_recipe("default", ["steps=900", "validation.episodes=600"])
+    recipe = recipe.model_copy(update={"head": general.HEAD})
+    split = find_splits(data, recipe.data).train
+    best, imported = (
+        load_images(split, load_recipe("adapt", [f"start_from='{model}'"]), cpu)
+        for model in ("best", resnet)
+    )
+    features = [
+        best.inputs[:, _DINOV2_CLASS_TOKEN],
+        best.inputs[:, _SIGLIP_POOLED],
+        imported.inputs,
+    ]
+    width = max(inputs.shape[1] for inputs in features)
+    features = [
+        pad(inputs, (0, width - inputs.shape[1])) for inputs in features
+    ]  # changes no cosine
+
+    sizes = [[len(images) for images in classes.values()] for classes in split]
+    trainer = Trainer(recipe, ImageSet.of(torch.cat(features), sizes * len(features)), Process(cpu))
+    for step in track(range(recipe.steps), "Training", recipe.steps):
+        trainer.step(step)
+
+    # A stranger comes from another domain, but never through another backbone.
+    learner = trainer.learner.eval()
+    signals = [collect_signals(learner, replace(best, inputs=x), recipe) for x in features]
+    learned = {
+        n: value.detach().numpy() for n, value in learner.params.items() if value.requires_grad
+    }
+    save_file(learned | fit_novelty(torch.cat(signals), recipe.seed), general.LEARNED)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2])
