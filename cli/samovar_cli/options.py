@@ -122,7 +122,7 @@ def read_classes(entries: list[str] | None, file: Path | None) -> dict[str, str 
         label, _, description = (part.strip() for part in entry.partition("="))
         if not label:
             raise typer.BadParameter(f"{entry!r} has no label", param_hint="--class")
-        classes[label] = description or None
+        classes[label] = " ".join(description.split()) or None
     return classes
 
 

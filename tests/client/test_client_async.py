@@ -16,7 +16,7 @@ from samovar_client import (
 
 def operations(kind):
     return {
-        name: inspect.signature(method)
+        name: (inspect.signature(method), (method.__doc__ or "").partition("\n")[0])
         for name, method in vars(kind).items()
         if not name.startswith("_") and name not in ("close", "aclose", "classifier")
     }

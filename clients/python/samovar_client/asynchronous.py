@@ -68,7 +68,7 @@ class _Workers(httpx.BaseTransport):
 
 
 class AsyncClassifier:
-    """`Classifier`, whose methods are described there, to be awaited."""
+    """`Classifier`, to be awaited. Its methods are described in full there."""
 
     def __init__(self, classifier: Classifier, workers: _Workers) -> None:
         self._sync, self._run = classifier, workers.run
@@ -81,6 +81,7 @@ class AsyncClassifier:
         on_error: OnError = None,
         **options: Unpack[Options],
     ) -> Classification:
+        """Answer as the client's `classify` would. `options` win over the saved ones."""
         return await self._run(
             lambda: self._sync.classify(queries, revision=revision, on_error=on_error, **options)
         )
@@ -93,17 +94,21 @@ class AsyncClassifier:
         revision: int | None = None,
         on_error: OnError = None,
     ) -> list[Suggestion]:
+        """The unlabelled images whose labels would help most, best first."""
         return await self._run(
             lambda: self._sync.suggest(images, count=count, revision=revision, on_error=on_error)
         )
 
     async def info(self, *, revision: int | None = None) -> Contents:
+        """Its revision, labels, descriptions and saved options."""
         return await self._run(lambda: self._sync.info(revision=revision))
 
     async def examples(self, *, revision: int | None = None) -> list[Example]:
+        """Every example, oldest first."""
         return await self._run(lambda: self._sync.examples(revision=revision))
 
     async def thumbnail(self, example_id: str) -> bytes:
+        """A small JPEG of an example."""
         return await self._run(lambda: self._sync.thumbnail(example_id))
 
     async def add(
@@ -113,6 +118,7 @@ class AsyncClassifier:
         classes: Classes = (),
         if_revision: int | None = None,
     ) -> Written:
+        """Add examples, or classes and their descriptions, creating the classifier if need be."""
         return await self._run(
             lambda: self._sync.add(support, classes=classes, if_revision=if_revision)
         )
@@ -125,6 +131,7 @@ class AsyncClassifier:
         if_revision: int | None = None,
         **options: Unpack[Options],
     ) -> Written:
+        """Make these the classifier's only examples, classes and options, all or nothing."""
         return await self._run(
             lambda: self._sync.replace(support, classes=classes, if_revision=if_revision, **options)
         )
@@ -136,6 +143,7 @@ class AsyncClassifier:
         if_revision: int | None = None,
         **options: Unpack[Options],
     ) -> int:
+        """Save these options, keeping the others, and return the revision."""
         return await self._run(
             lambda: self._sync.configure(classes=classes, if_revision=if_revision, **options)
         )
@@ -143,6 +151,7 @@ class AsyncClassifier:
     async def relabel(
         self, example_id: str, label: Label, *, if_revision: int | None = None
     ) -> Changed:
+        """Move an example to another class, which may be new."""
         return await self._run(
             lambda: self._sync.relabel(example_id, label, if_revision=if_revision)
         )
@@ -150,41 +159,50 @@ class AsyncClassifier:
     async def set_box(
         self, example_id: str, box: Sequence[float] | None, *, if_revision: int | None = None
     ) -> Changed:
+        """Give an example another box, or none."""
         return await self._run(lambda: self._sync.set_box(example_id, box, if_revision=if_revision))
 
     async def remove(self, example_id: str, *, if_revision: int | None = None) -> int:
+        """Take out one example, and return the revision. Earlier revisions still hold it."""
         return await self._run(lambda: self._sync.remove(example_id, if_revision=if_revision))
 
     async def delete(self, *, if_revision: int | None = None) -> None:
+        """Delete the classifier, with all its examples and revisions."""
         await self._run(lambda: self._sync.delete(if_revision=if_revision))
 
     async def revisions(self) -> list[Revision]:
+        """The revisions that are kept, newest first, with what each one changed."""
         return await self._run(self._sync.revisions)
 
     async def restore(self, revision: int, *, if_revision: int | None = None) -> int:
+        """Make a new revision that equals an earlier one, and return its number."""
         return await self._run(lambda: self._sync.restore(revision, if_revision=if_revision))
 
     async def erase_history(
         self, *, before: int | None = None, if_revision: int | None = None
     ) -> None:
+        """Erase for good the revisions before this one, or the latest, and their images."""
         await self._run(lambda: self._sync.erase_history(before=before, if_revision=if_revision))
 
     async def export_zip(self, file: FilePath, *, revision: int | None = None) -> None:
+        """Write the classifier to a zip of class folders. A failure leaves `file` as it was."""
         await self._run(lambda: self._sync.export_zip(file, revision=revision))
 
     async def export_onnx(self, file: FilePath, *, revision: int | None = None) -> None:
+        """Write the backbone and the classifier as one ONNX file, which runs without Samovar."""
         await self._run(lambda: self._sync.export_onnx(file, revision=revision))
 
     async def import_zip(
         self, file: FilePath, *, split: str | None = None, if_revision: int | None = None
     ) -> Written:
+        """Make an export, or any zip of labelled images, the whole classifier: all or nothing."""
         return await self._run(
             lambda: self._sync.import_zip(file, split=split, if_revision=if_revision)
         )
 
 
 class AsyncSamovarClient:
-    """`SamovarClient`, whose arguments and methods are described there, for asyncio."""
+    """`SamovarClient`, for asyncio. Its arguments and methods are described in full there."""
 
     def __init__(
         self,
@@ -217,6 +235,7 @@ class AsyncSamovarClient:
         on_error: OnError = None,
         **options: Unpack[Options],
     ) -> Classification:
+        """Classify `queries` from the labelled examples in `support`."""
         return await self._workers.run(
             lambda: self._sync.classify(
                 support, queries, classes=classes, on_error=on_error, **options
@@ -233,6 +252,7 @@ class AsyncSamovarClient:
         use_names: bool = True,
         on_error: OnError = None,
     ) -> list[Suggestion]:
+        """The unlabelled images whose labels would help most, best first. `support` may be None."""
         return await self._workers.run(
             lambda: self._sync.suggest(
                 support,
@@ -245,15 +265,19 @@ class AsyncSamovarClient:
         )
 
     async def prepare(self, support: Support | Prepared | None) -> Prepared:
+        """Read and shrink a support set once, to give it to many calls."""
         return await self._workers.run(lambda: self._sync.prepare(support))
 
     def classifier(self, name: str) -> AsyncClassifier:
+        """A handle on the saved classifier of this name, which need not exist yet."""
         return AsyncClassifier(self._sync.classifier(name), self._workers)
 
     async def classifiers(self) -> list[Summary]:
+        """The saved classifiers, by name."""
         return await self._workers.run(self._sync.classifiers)
 
     async def info(self) -> Info:
+        """The service's version, model and limits."""
         return await self._workers.run(self._sync.info)
 
     async def aclose(self) -> None:
