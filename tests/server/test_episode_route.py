@@ -132,6 +132,13 @@ def test_suggestions_need_no_examples(http, image, support):
     assert len(picks) == 3
 
 
+def test_an_episode_as_an_onnx_file(http, support, tiny_predictor):
+    body = {"support": support("red", "blue"), "n_samples": 9, "coverage": 0.5}
+    examples = [(e["label"], base64.b64decode(e["image"])) for e in body["support"]]
+    file = http.post("/episodes/onnx", json=body).raise_for_status().content
+    assert file == tiny_predictor.fit(examples).to_onnx(n_samples=9)
+
+
 def test_multipart_answers_as_json_does(http, picture, image):
     both = halves("red", "blue")
     options = {"n_samples": 9, "use_names": False, "thresholds": {"猫": 0.1}}

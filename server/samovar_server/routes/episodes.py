@@ -8,10 +8,15 @@ from samovar_model import Classification
 from samovar_server.http.guards import FULL_KEY, PREDICT_KEY
 from samovar_server.http.openapi import takes
 from samovar_server.http.request import Admitted, read
-from samovar_server.http.schemas import Episode, SuggestEpisode, Suggestions
+from samovar_server.http.schemas import Episode, ExportEpisode, SuggestEpisode, Suggestions
 from samovar_server.service import CurrentService
 
 router = APIRouter(prefix="/episodes", tags=["Episodes"])
+
+_BUILT_IN = {"n_samples", "seed", "novelty_threshold", "thresholds"}  # the options that a file has
+_FILE = {
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+}
 
 
 @router.post(
@@ -61,3 +66,29 @@ def suggest_for_episode(
         )
     fingerprint = service.predictor.info.fingerprint
     return request.reply(Suggestions(suggestions=picks, fingerprint=fingerprint))
+
+
+@router.post(
+    "/onnx",
+    dependencies=[FULL_KEY],
+    openapi_extra=takes(ExportEpisode),
+    response_class=Response,
+    responses={200: _FILE},
+)
+def export_episode(
+    episode: Annotated[ExportEpisode, read(ExportEpisode)],
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """The backbone and the classifier of these examples, as one ONNX file."""
+    request.reserve(examples=service.settings.max_images)  # it copies the backbone, so runs alone
+    with service.metrics.stage("head"):
+        classifier = service.predictor.fit(
+            episode.support,
+            classes=episode.descriptions,
+            use_names=episode.use_names,
+            cancelled=request.cancelled,
+        )
+        file = classifier.to_onnx(**episode.model_dump(include=_BUILT_IN))
+    headers = {"Content-Disposition": 'attachment; filename="classifier.onnx"'}
+    return request.send(file, "application/octet-stream", headers)
