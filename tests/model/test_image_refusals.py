@@ -2,6 +2,8 @@
 
 import io
 import struct
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -87,16 +89,79 @@ def test_another_kind_of_file_is_named(data, cause):
 
 
 @pytest.mark.parametrize(
-    ("samples", "options"),
+    ("samples", "options", "cause"),
     [
-        (np.ones((8, 8), np.complex64), {}),
-        (np.ones((3, 8, 8), np.uint16), {"photometric": "rgb", "compression": "zlib"}),
+        (np.ones((8, 8), np.complex64), {}, "an unusual way"),
+        (np.ones((8, 8, 13), np.uint16), {"planarconfig": "contig"}, "13 bands"),
+        (np.ones((13, 8, 8), np.uint8), {"planarconfig": "separate"}, "13 bands"),
+        (np.ones((8, 8), np.uint8), {"compression": "jpegxl"}, "compressed as JPEGXL"),
+        (np.ones((5, 8, 8), np.uint8), {"imagej": True}, "5 channels"),
     ],
 )
-def test_an_unusual_tiff_is_not_called_damaged(samples, options):
+def test_an_unusual_tiff_is_not_called_damaged(samples, options, cause):
     file = io.BytesIO()
     tifffile.imwrite(file, samples, **options)
-    assert refusal(file.getvalue()).code == "unsupported_format"
+    error = refusal(file.getvalue())
+    assert (error.code, cause in str(error)) == ("unsupported_format", True)
+
+
+@pytest.mark.parametrize("compression", [None, "lzw"])
+def test_a_truncated_deep_file(compression):
+    samples, file = np.asarray(NOISE) * np.uint16(16), io.BytesIO()
+    tifffile.imwrite(file, samples, compression=compression, rowsperstrip=8)
+    netpbm = b"P6 64 64 65535\n" + samples.tobytes()
+    for data in file.getvalue(), netpbm, save(Image.fromarray(samples[..., 0]), "PNG"):
+        assert refusal(data[: len(data) * 9 // 10]).code == "damaged_image"
+
+
+JPEGS = {
+    "baseline": save(NOISE, "JPEG"),
+    "grey": save(NOISE.convert("L"), "JPEG", optimize=True),
+    "CMYK": save(NOISE.convert("CMYK"), "JPEG", progressive=True),
+    "restarts": save(NOISE, "JPEG", restart_marker_blocks=2),
+    "progressive": save(NOISE, "JPEG", progressive=True),
+    "thumbnail": save(NOISE, "JPEG", comment=save(NOISE, "JPEG", progressive=True, quality=1)),
+    "plain": save(Image.new("RGB", (640, 480), "teal"), "JPEG", optimize=True),
+}
+
+
+@pytest.mark.parametrize("ending", [b"", b"\xff", b"\xff\xff\xd9", b"\xff\xd9 a video"])
+@pytest.mark.parametrize("kind", [kind for kind in JPEGS if kind != "plain"])
+def test_a_jpeg_with_every_pixel_is_read_however_it_ends(kind, ending):
+    whole = Image.open(io.BytesIO(JPEGS[kind])).convert("RGB")
+    assert decode(JPEGS[kind][:-2] + ending, min_side=32).tobytes() == whole.tobytes()
+
+
+@pytest.mark.parametrize("ending", [b"", b"\xff\xd9", bytes(9000)], ids=["cut", "marker", "zeros"])
+@pytest.mark.parametrize("kept", [0.4, 0.7, 0.95])
+@pytest.mark.parametrize("kind", JPEGS)
+def test_a_jpeg_that_lacks_pixels_is_refused_however_it_ends(kind, kept, ending):
+    assert decode(JPEGS[kind], min_side=32).mode == "RGB"
+    assert refusal(JPEGS[kind][: int(kept * len(JPEGS[kind]))] + ending).code == "damaged_image"
+
+
+def test_decoding_leaves_pillow_as_it_was(tmp_path):
+    for index, data in enumerate([*FILES.values(), *VARIANTS]):
+        (tmp_path / str(index)).write_bytes(data)
+    script = """
+import copy, pathlib, sys, warnings
+from PIL import Image, ImageFile, TiffImagePlugin
+
+def settings():
+    Image.init()
+    filters = [each for each in warnings.filters if "PIL" in str(each)]
+    return copy.deepcopy([
+        Image.core.get_block_size(), Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES,
+        Image.EXTENSION, TiffImagePlugin.OPEN_INFO, filters,
+    ])
+
+before = settings()
+from samovar_model import Predictor, images
+for path in pathlib.Path(sys.argv[1]).iterdir():
+    images.decode(path.read_bytes(), min_side=32)
+assert settings() == before
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -192,5 +257,5 @@ def test_any_pixels_survive_a_lossless_file(pixels, file_format):
 @given(samples=arrays(np.float32, (3, 4)))
 def test_any_floats_keep_their_order(samples):
     grey = np.asarray(decode(save(Image.fromarray(samples), "TIFF"), min_side=32), int)[..., 0]
-    finite = np.isfinite(samples)
+    finite = np.abs(samples) < 1e30  # beyond, a value marks a gap
     assert (np.diff(grey[finite][np.argsort(samples[finite])]) >= 0).all()

@@ -162,11 +162,11 @@ def test_orientations(file_format, value):
     assert error(data, RGB) <= TOLERANCE[file_format]
 
 
-@pytest.mark.parametrize("compression", [None, "zlib"])
-def test_orientation_of_a_16_bit_tiff(compression):
-    tags = [(ExifTags.Base.Orientation, "H", 1, 6, True)]
-    data = tiff(STORED[6] * np.uint16(16), compression=compression, extratags=tags)
-    assert error(data, RGB) < 0.5
+@pytest.mark.parametrize("value", STORED)
+def test_orientation_of_16_bits(value):
+    tags = [(ExifTags.Base.Orientation, "H", 1, value, True)]
+    assert error(tiff(STORED[value] * np.uint16(16), extratags=tags), RGB) < 0.5
+    assert error(save(STORED[value][..., 2] * np.uint16(16), exif=orientation(value)), GREY) < 0.5
 
 
 @pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP"])
@@ -270,6 +270,67 @@ def test_signed_wide_and_floating_point_tiffs(dtype, black, white, compression):
 def test_missing_samples_are_black():
     samples = np.where(INK, np.nan, GREY / 255).astype(np.float32)
     assert error(tiff(samples), np.where(INK, 0, GREY)) == 0
+
+
+@pytest.mark.parametrize(
+    ("dtype", "no_data", "declared"),
+    [
+        ("f4", -3.4e38, "-3.4e+38"),
+        ("f4", -3.4e38, None),
+        ("f8", -1.7e308, "-1.7e+308"),
+        ("f4", 9.97e36, None),
+        ("f4", -9999, None),
+        ("f4", -99.9, "-99.9"),
+        ("i2", -32768, "-32768"),
+        ("u2", 65535, "65535"),
+    ],
+)
+def test_no_data_is_black_and_leaves_the_range_alone(dtype, no_data, declared):
+    samples = np.where(INK, no_data, np.rint(GREY / 255 * 4095)).astype(dtype)
+    tags = [(42113, "s", 0, declared, True)] if declared else []
+    assert error(tiff(samples, extratags=tags), np.where(INK, 0, GREY)) == 0
+
+
+TWELVE_BITS = np.rint(RGB / 255 * 4095).astype(np.uint16)
+
+
+@pytest.mark.parametrize("called", ["unassalpha", "unspecified"])
+@pytest.mark.parametrize(
+    "fourth", [4095 - TWELVE_BITS[..., 0], np.full(GREY.shape, 4095), 0 * GREY]
+)
+def test_a_fourth_band_that_is_no_transparency(fourth, called):
+    samples = np.dstack([TWELVE_BITS, fourth]).astype(np.uint16)
+    assert error(tiff(samples, photometric="rgb", extrasamples=[called]), RGB) == 0
+    assert error(png(samples), RGB) == 0
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "zstd"])
+@pytest.mark.parametrize("photometric", ["rgb", "minisblack"])
+@pytest.mark.parametrize("samples", [RGB, TWELVE_BITS, RGB / np.float32(255)], ids=["8", "12", "f"])
+def test_three_bands_are_colour_however_they_are_laid_out(samples, photometric, compression):
+    for bands in samples, np.dstack([samples, samples[::-1, :, 0]]):
+        extras = [0] * (bands.shape[-1] - (3 if photometric == "rgb" else 1))
+        options = {"photometric": photometric, "compression": compression, "extrasamples": extras}
+        assert error(tiff(bands, planarconfig="contig", **options), RGB) == 0
+        assert error(tiff(np.moveaxis(bands, -1, 0), planarconfig="separate", **options), RGB) == 0
+
+
+@pytest.mark.parametrize(
+    ("samples", "options"),
+    [
+        (RGB, {"compression": "webp", "compressionargs": {"lossless": True}, "tile": (32, 32)}),
+        (RGB, {"bigtiff": True, "byteorder": ">"}),
+        (np.dstack([RGB] * 4), {"photometric": "rgb", "extrasamples": [0] * 9}),
+        (np.moveaxis(TWELVE_BITS, -1, 0), {"imagej": True, "metadata": {"axes": "CYX"}}),
+        (
+            np.moveaxis(RGB, -1, 0),
+            {"ome": True, "photometric": "minisblack", "metadata": {"axes": "CYX"}},
+        ),
+    ],
+    ids=["WebP", "BigTIFF", "12 bands", "ImageJ", "OME"],
+)
+def test_other_scientific_tiffs(samples, options):
+    assert error(tiff(samples, **options), RGB) == 0
 
 
 def test_16_bit_tiff_layouts():
@@ -424,6 +485,11 @@ def test_a_large_box_is_reduced_but_not_below_the_side_asked_for():
     assert 100 <= part.height <= 250
     twin = Image.fromarray(scene(4000, 1000)[500:]).resize(part.size)
     assert np.abs(np.asarray(part, float) - np.asarray(twin)).mean() < 1.5
+
+
+def test_a_box_of_a_deep_image_keeps_the_whole_images_range():
+    part = decode(tiff(TWELVE_BITS), min_side=32, box=(0, 0, 0.125, 0.125))
+    assert np.array_equal(part, RGB[:8, :12])
 
 
 def test_a_box_thinner_than_a_pixel_is_one_pixel():

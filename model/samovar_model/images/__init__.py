@@ -7,7 +7,6 @@ Reducing comes as early as each format allows, so that the later steps cost next
 
 import io
 import math
-import warnings
 from collections.abc import Sequence
 from contextlib import closing
 
@@ -15,16 +14,15 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from samovar_model.errors import SamovarError
-from samovar_model.images import colour, depth, formats, geometry, limits
+from samovar_model.images import colour, depth, formats, geometry, limits, rasters
 from samovar_model.images.geometry import WHOLE, Box
+from samovar_model.images.jpeg import Jpeg
 from samovar_model.images.limits import MAX_PIXELS
 
 __all__ = ["MAX_PIXELS", "decode", "overlay", "thumbnail"]
 
+_DEEP = {"PNG": rasters.deep_png, "Netpbm": rasters.deep_netpbm}
 _HEAT = (255, 40, 0)
-
-# Cameras write odd metadata all the time, and Pillow's remarks on it name no file.
-warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
 def decode(
@@ -33,13 +31,15 @@ def decode(
     """Decode to RGB, cropped to `box`. It may come back reduced, but never below `min_side`."""
     file_format = formats.identify(data)
     try:
-        return _decode(data, file_format, min_side, max_pixels, box or WHOLE)
+        picture = _decode(data, file_format, min_side, max_pixels, box or WHOLE)
     except (SamovarError, MemoryError, ImportError):
         raise
     except Image.DecompressionBombError as error:  # some readers apply Pillow's own limit first
         raise limits.refusal("too many", file_format.bytes_per_pixel, max_pixels) from error
     except Exception as error:  # on a damaged file, the decoders raise almost anything
         raise file_format.unreadable(error) from error
+    picture.info = {}
+    return picture
 
 
 def thumbnail(
@@ -75,33 +75,55 @@ def overlay(
 def _decode(
     data: bytes, file_format: formats.Format, min_side: int, max_pixels: int, box: Box
 ) -> Image.Image:
-    image = file_format.open(data)  # reads the header alone
-    size, bytes_per_pixel = image.size, file_format.bytes_per_pixel
-    across, down = box[2] - box[0], box[3] - box[1]
-    min_side = math.ceil(min_side / min(across, down))  # of the whole image, either way up
-    if _is_large(image, across * down) and file_format.name == "JPEG":
-        bytes_per_pixel = formats.draft_jpeg(image, data, min_side)
-    # Stopping at twice `min_side` leaves the last step to a better filter than block means.
-    factor = max(1, min(image.size) // (2 * min_side)) if _is_large(image, across * down) else 1
-    deep = depth.is_deep(image)
-    # The later steps copy what is left after reducing, which for a long strip is everything.
-    left = image.width * image.height / factor**2 / (size[0] * size[1])
-    bytes_per_pixel += left * (32 * len(image.getbands()) if deep else 12 * across * down)
+    if file_format.name == "TIFF" and (raster := rasters.unusual_tiff(data)):
+        return _decode_raster(raster, min_side, max_pixels, box)
+    with closing(file_format.open(data)) as image:  # reads the header alone
+        if file_format.name in _DEEP and (raster := _DEEP[file_format.name](image, data)):
+            return _decode_raster(raster, min_side, max_pixels, box)
 
-    with limits.admitted(size, bytes_per_pixel, max_pixels), closing(image):
-        if deep:
-            picture = depth.to_8_bits(image, factor, reopen=lambda: file_format.open(data))
-            picture = picture.crop(geometry.region(box, picture.size, geometry.orientation(image)))
-        else:
+        size, bytes_per_pixel = image.size, file_format.bytes_per_pixel
+        jpeg = Jpeg(image, data) if file_format.name == "JPEG" else None
+        if jpeg and _is_large(size, box):
+            bytes_per_pixel = jpeg.draft(_side_to_keep(min_side, box))
+        elif jpeg and box != WHOLE:
+            bytes_per_pixel = jpeg.draft(max(size))
+        factor = _factor(image.size, min_side, box)
+        # The later steps copy what is left after reducing, which for a long strip is everything.
+        left = _pixels(image.size, box) / factor**2 / _pixels(size, WHOLE)
+
+        with limits.admitted(size, bytes_per_pixel + 12 * left, max_pixels), closing(image):
+            if jpeg:
+                jpeg.require_whole()
+            limits.allocate(image)
             picture = colour.flatten(image, factor, box)
-        picture = colour.to_srgb(picture, image.info.get("icc_profile"))
-        picture = geometry.upright(picture, geometry.orientation(image))
-    picture.info = {}
-    return picture
+            picture = colour.to_srgb(picture, image.info.get("icc_profile"))
+            return geometry.upright(picture, geometry.orientation(image))
 
 
-def _is_large(image: Image.Image, share: float) -> bool:
-    return share * image.width * image.height > 2**20  # below, reducing saves too little
+def _decode_raster(raster: depth.Raster, min_side: int, max_pixels: int, box: Box) -> Image.Image:
+    factor, whole_factor = (_factor(raster.size, min_side, part) for part in (box, WHOLE))
+    left = max(_pixels((1, 1), box) / factor**2, 1 / whole_factor**2)
+    bytes_per_pixel = raster.bytes_per_pixel + 32 * raster.n_bands * left
+    with limits.admitted(raster.size, bytes_per_pixel, max_pixels):
+        return colour.to_srgb(depth.to_8_bits(raster, box, factor, whole_factor), raster.profile)
+
+
+def _factor(size: tuple[int, int], min_side: int, box: Box) -> int:
+    """Stopping at twice `min_side` leaves the last step to a better filter than block means."""
+    return max(1, min(size) // (2 * _side_to_keep(min_side, box))) if _is_large(size, box) else 1
+
+
+def _side_to_keep(min_side: int, box: Box) -> int:
+    """Of the whole image, so that the box has `min_side` whichever way the file is turned."""
+    return math.ceil(min_side / min(box[2] - box[0], box[3] - box[1]))
+
+
+def _is_large(size: tuple[int, int], box: Box) -> bool:
+    return _pixels(size, box) > 2**20  # below, reducing saves too little to be worth it
+
+
+def _pixels(size: tuple[int, int], box: Box) -> float:
+    return size[0] * size[1] * (box[2] - box[0]) * (box[3] - box[1])
 
 
 def _jpeg(picture: Image.Image) -> bytes:

@@ -35,18 +35,17 @@ _FORMATS = (
     Format("PNG", rb"\x89PNG", "PIL.PngImagePlugin:PngImageFile", 5),
     Format("WebP", rb"RIFF.{4}WEBP", "PIL.WebPImagePlugin:WebPImageFile", 16),
     Format("AVIF", rb".{4}ftyp(.{4}){0,6}avi[fs]", "PIL.AvifImagePlugin:AvifImageFile", 16),
-    Format("HEIC", rb".{4}ftyp(%b)" % _HEIF_BRANDS, "pi_heif:HeifImageFile", 12),
+    Format("HEIC", rb".{4}ftyp(%b)" % _HEIF_BRANDS, "pillow_heif:HeifImageFile", 12),
     Format("GIF", rb"GIF8[79]a", "PIL.GifImagePlugin:GifImageFile", 10),
     Format("BMP", rb"BM.{13}\0\0\0", "PIL.BmpImagePlugin:BmpImageFile", 5),
-    Format("TIFF", rb"II[*+]\0|MM\0\*", "PIL.TiffImagePlugin:TiffImageFile", 12),
-    Format("Netpbm", rb"P[4-6]\s+[#\d]", "samovar_model.images.netpbm:NetpbmFile", 12),
+    Format("TIFF", rb"II[*+]\0|MM\0[*+]", "PIL.TiffImagePlugin:TiffImageFile", 12),
+    Format("Netpbm", rb"P[4-6]\s+[#\d]", "PIL.PpmImagePlugin:PpmImageFile", 12),
 )
 # What people send by mistake, so that the error can name it.
 _OTHER_FILES = {
     rb"%PDF": "a PDF document",
     rb"%!PS": "a PostScript document",
     rb"PK\x03\x04": "a zip archive or an office document",
-    rb"MM\0\+": "a big-endian BigTIFF image",
     rb"8BPS": "a Photoshop document",
     rb"\xff\x0a|\0\0\0\x0cJXL ": "a JPEG XL image",
     rb"\xff\x4f\xff\x51|\0\0\0\x0cjP  ": "a JPEG 2000 image",
@@ -81,20 +80,3 @@ def unsupported(cause: str) -> ImageError:
         f"{cause}; expected an ordinary {', '.join(others)} or {last} image",
         code="unsupported_format",
     )
-
-
-def draft_jpeg(image: ImageFile, data: bytes, min_side: int) -> float:
-    """Have a JPEG decoded at down to an eighth of its size; return the bytes held per pixel."""
-    assert image.fp is not None
-    header = data[: image.fp.tell()]  # ends with the header of the first scan
-    pixels, channels = image.width * image.height, len(image.getbands())
-    # libjpeg cannot scale a lossless JPEG, and would overrun the rows that Pillow gives it.
-    if not re.search(rb"\xff[\xc3\xcb]\0[\x0b\x11\x14]\x08", header):
-        image.draft(None, (min_side, min_side))
-    output = 4 * image.width * image.height / pixels
-    scan_has_every_channel = header[-8 - 2 * channels :].startswith(b"\xff\xda")
-    if scan_has_every_channel and not image.info.get("progressive"):
-        return output
-    # With several scans, every 16-bit coefficient is kept until the last one.
-    samples = [across * down for _, across, down, _ in image.layer]  # type: ignore[attr-defined]
-    return output + 2 * float(sum(samples) / max(samples))

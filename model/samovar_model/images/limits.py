@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from PIL import Image
+from PIL.ImageFile import ImageFile
 
 from samovar_model.errors import LimitError
 
@@ -14,10 +15,6 @@ _ONE_IMAGE_BYTES = 820_000_000  # admits 50 megapixels in the hungriest format
 _SHARED_BYTES = 400_000_000  # an image that needs more is decoded alone
 _NEGLIGIBLE_BYTES = 16_000_000  # up to here, an image never waits
 _NARROWEST = 32  # a thinner strip costs as much: readers keep tables by row and by column
-
-# glibc keeps freed blocks of up to 32 MB for the thread that used them. With Pillow's 16 MB
-# blocks, every worker would go on holding the largest image it has ever decoded.
-Image.core.set_block_size(2**30)  # type: ignore[attr-defined]
 
 
 class _Budget:
@@ -57,6 +54,17 @@ def admitted(size: tuple[int, int], bytes_per_pixel: float, max_pixels: int) -> 
     else:
         with _budget.reserved(needed):
             yield
+
+
+def allocate(image: ImageFile) -> None:
+    """Give a large image its memory in one piece, which goes back to the system when it is freed.
+
+    glibc keeps freed blocks of up to 32 MB for the thread that used them. With Pillow's own 16 MB
+    blocks, every worker would go on holding the largest image it has ever decoded.
+    """
+    size = getattr(image, "_tile_size", image.size)  # a TIFF's, before it is turned
+    if _NEGLIGIBLE_BYTES < 4 * size[0] * size[1] < 2**31 and image.format != "GIF":
+        image.im = Image.core.new_block(image.mode, size)  # type: ignore[attr-defined]
 
 
 def refusal(how_many: str, bytes_per_pixel: float, max_pixels: int) -> LimitError:
