@@ -172,9 +172,11 @@ def test_an_export_is_class_folders_whatever_they_are_called(zipped, labels):
 def test_an_export_keeps_its_labels_and_boxes(read):
     boxes = [[0, 0, 0.5, 0.5], [0.5, 0.5, 1, 1]]
     manifest = {"examples": [{"path": "a_b/1.jpg", "box": box} for box in boxes]}
+    manifest |= {"classes": [{"label": "d", "description": "a dent"}], "options": {"seed": 3}}
     files = {"labels.json": '{"a_b": "a/b"}', "samovar.json": json.dumps(manifest)}
-    items = read(files | {"a_b/1.jpg": None, "c/added.jpg": None}).items
-    assert [(item.label, item.box) for item in items] == [
+    dataset = read(files | {"a_b/1.jpg": None, "c/added.jpg": None})
+    assert (dataset.descriptions, dataset.options) == ({"d": "a dent"}, {"seed": 3})
+    assert [(item.label, item.box) for item in dataset.items] == [
         *(("a/b", tuple(box)) for box in boxes),
         ("c", None),
     ]
@@ -204,7 +206,7 @@ def test_zips_that_are_refused(zipped):
     cut = zipped(["cat/a.jpg"])
     cut.truncate(60)
     for file, words in [
-        (cut, "not a whole one"),
+        (cut, "cut short"),
         (zipped(["cat/a.jpg"], zipfile.ZIP_BZIP2), "stored or deflated"),
         (zipped({"cat/a.jpg": None, "labels.json": "[]"}), "labels.json"),
         (zipped(["a/" * 2000 + "a.jpg"]), "deep"),

@@ -8,6 +8,7 @@ from samovar_datasets.names import as_text, is_clutter
 from samovar_datasets.queries import Queries, find_images
 from samovar_datasets.reader import read
 from samovar_datasets.values import Dataset, DatasetError, Item, Limits
+from samovar_datasets.writing import write_whole
 
 __all__ = [
     "Dataset",
@@ -19,4 +20,5 @@ __all__ = [
     "find_images",
     "is_clutter",
     "read",
+    "write_whole",
 ]

@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from samovar_datasets import names
@@ -13,7 +11,7 @@ from samovar_datasets.tables.rows import as_shares
 from samovar_datasets.values import Box, DatasetError, Item
 
 LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name
-MANIFEST = "samovar.json"  # has the boxes
+MANIFEST = "samovar.json"  # has the boxes, descriptions and options
 
 
 def is_export(folder: Folder) -> bool:
@@ -51,19 +49,33 @@ def _is_folder_for(name: str, label: str) -> bool:
     return label.startswith(name)
 
 
-def with_boxes(folder: Folder, items: list[Item]) -> Iterator[Item]:
-    """Each item once for every box that the manifest has for it. Its folder stays its class."""
-    boxes: dict[str, list[Box | None]] = defaultdict(list)
-    if MANIFEST in folder.files:
-        file = folder.item(MANIFEST).file
-        try:
-            for example in _load(folder, MANIFEST)["examples"]:
-                box = as_shares(example["box"], (1, 1), file) if example.get("box") else None
-                boxes[names.as_label("/".join((*folder.parts, example["path"])))].append(box)
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
-            raise DatasetError(f"{file} is damaged", "malformed_zip") from error
-    for item in items:
-        yield from (replace(item, box=box) for box in boxes.get(names.as_label(item.name), [None]))
+@dataclass
+class Manifest:
+    boxes: dict[str, list[Box | None]] = field(default_factory=dict)  # by file
+    descriptions: dict[str, str | None] = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def boxed(self, items: list[Item]) -> list[Item]:
+        """Each item once for every box that it has. Its folder stays its class."""
+        boxes = (self.boxes.get(names.as_label(item.name), [None]) for item in items)
+        return [replace(i, box=box) for i, each in zip(items, boxes, strict=True) for box in each]
+
+
+def manifest(folder: Folder) -> Manifest:
+    found = Manifest()
+    if MANIFEST not in folder.files:
+        return found
+    file, content = folder.item(MANIFEST).file, _load(folder, MANIFEST)
+    try:
+        for example in content["examples"]:
+            box = as_shares(example["box"], (1, 1), file) if example.get("box") else None
+            name = names.as_label("/".join((*folder.parts, example["path"])))
+            found.boxes.setdefault(name, []).append(box)
+        found.descriptions = {c["label"]: c.get("description") for c in content.get("classes", [])}
+        found.options = dict(content.get("options", {}))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise DatasetError(f"{file} is damaged", "malformed_zip") from error
+    return found
 
 
 def _load(folder: Folder, name: str) -> Any:

@@ -66,7 +66,7 @@ class Zip:
         except UnicodeDecodeError as error:
             raise self._malformed("has file names that are not in UTF-8") from error
         except _ZIP_FAILURES as error:
-            raise self._malformed("is no zip file, or not a whole one") from error
+            raise self._malformed("is cut short, or is not in the zip format") from error
 
         self._limits = limits
         self._tables: set[Parts] = set()

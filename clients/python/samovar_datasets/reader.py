@@ -53,7 +53,10 @@ def read(
     notes += [
         f"the class {k!r} has no images, so it is left out" for k in classes if not classes[k]
     ]
-    return Dataset(items, dict(sorted(classes.items())), reader.split, reader.splits, notes)
+    classes, saved = dict(sorted(classes.items())), reader.manifest
+    return Dataset(
+        items, classes, reader.split, reader.splits, notes, saved.descriptions, saved.options
+    )
 
 
 class _Reader:
@@ -63,6 +66,7 @@ class _Reader:
         self.wanted = wanted and (names.split_in(wanted) or wanted)
         self.split: str | None = None
         self.splits: tuple[str, ...] = ()
+        self.manifest = exports.Manifest()
         self.empty: list[str] = []
         self.notes: list[str] = []
         self.passed_over: Counter[str] = Counter()
@@ -71,7 +75,8 @@ class _Reader:
     def folder(self, folder: Folder) -> list[Item]:
         if exports.is_export(folder):
             items = self._classes(folder, folder.folders(), keep_masks=True)
-            return list(exports.with_boxes(folder, items))
+            self.manifest = exports.manifest(folder)
+            return self.manifest.boxed(items)
 
         found = self._discover(folder)
         self.notes += found.notes

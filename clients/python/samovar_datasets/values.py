@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the upright image
 
@@ -51,3 +52,6 @@ class Dataset:
     split: str | None  # the one that was read: train, valid, test or all
     splits: tuple[str, ...]  # those that have labels
     notes: list[str]  # what was chosen or passed over, to be shown to the user
+    # Only a saved classifier's export has these.
+    descriptions: dict[str, str | None]  # also of classes with no images
+    options: dict[str, Any]
