@@ -21,7 +21,8 @@ def originals(*images, file_format="PNG", **options):
     images[0].save(files[0], "BMP")
     for image, file in zip(images[1:], files[1:], strict=True):
         image.save(file, file_format, **options)
-    return find_originals([miniature(file.getvalue()) for file in files])
+    files = [file.getvalue() for file in files]
+    return find_originals(list(map(miniature, files)), files.__getitem__)
 
 
 @pytest.mark.parametrize("size", [(640, 480), (1600, 1200), (213, 160), (224, 224), (80, 60)])
@@ -39,6 +40,13 @@ def test_similar_pictures_stay_apart():
     brighter = ImageEnhance.Brightness(part).enhance(1.1)
     recoloured = Image.merge("RGB", part.split()[::-1])
     assert originals(part, scratched, moved, brighter, recoloured) == [0, 1, 2, 3, 4]
+
+
+def test_a_speck_under_a_fixed_camera_is_no_copy():
+    part = photo(0)
+    specked = part.copy()
+    ImageDraw.Draw(specked).ellipse((600, 440, 606, 446), "black")
+    assert originals(part, specked, part, file_format="JPEG", quality=90) == [0, 1, 0]
 
 
 def test_faint_textures_stay_apart():

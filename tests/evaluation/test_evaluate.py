@@ -4,28 +4,31 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
+from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 from samovar_cli.main import app
+from samovar_client import SamovarClient
 from samovar_model import InputError, Predictor
-from samovar_model.evaluation import evaluate
-from samovar_model.evaluation.report import render
+from samovar_model.evaluation import evaluate, render
 
 MARKUP = "<img src=x onerror=alert(1)>\"'[bold]{{7*7}}"
 
 
 @pytest.fixture
 def folder(tmp_path, picture):
-    def create(**sizes):
+    def create(name="photos", start=0, **sizes):
         for colour, size in sizes.items():
-            (tmp_path / "photos" / colour).mkdir(parents=True)
-            for seed in range(size):
-                (tmp_path / f"photos/{colour}/{seed}.png").write_bytes(picture(colour, seed))
-        return tmp_path / "photos"
+            (tmp_path / name / colour).mkdir(parents=True)
+            for seed in range(start, start + size):
+                (tmp_path / name / colour / f"{seed}.png").write_bytes(picture(colour, seed))
+        return tmp_path / name
 
     return create
 
@@ -57,7 +60,7 @@ def test_five_photos_a_class(folder, tiny_model):
     [
         ((2, 2, 1), None, [1], ["blue"]),
         ((6, 6, 5), None, [1, 2, 3, 4], []),
-        ((11, 11, 2), None, [1, 2, 3, 5, 10], ["blue"]),
+        ((11, 11, 2), None, [1, 2, 3, 5, 10], []),
         ((11, 11, 0), 2, [1, 2], ["blue"]),
         ((7, 8, 8), 7, [1, 2, 3, 5, 7], ["red"]),
     ],
@@ -88,7 +91,7 @@ def test_bad_files_and_copies_are_named_and_change_nothing(folder, picture, tiny
         "red/both.png": "conflicting_labels",
         "blue/both.png": "conflicting_labels",
     }
-    assert result.model_copy(update={"skipped": []}) == clean
+    assert result.model_dump() | {"skipped": []} == clean.model_dump()
 
 
 def test_too_few_images(folder, tiny_predictor):
@@ -128,13 +131,144 @@ def test_a_misfiled_image_is_the_worst_mistake(folder, picture, run, tmp_path):
     assert red < 60 < 200 < blue
 
 
+def test_an_uneven_folder_is_cross_validated_as_it_is(folder, tiny_predictor):
+    root = folder(red=40, blue=10)
+    result = evaluate(root, tiny_predictor)
+    assert (result.protocol, result.n_examples, result.n_images) == ("cross_validation", 45, 50)
+    assert (result.baseline.label, result.baseline.accuracy) == ("red", pytest.approx(0.8))
+    drawn = evaluate(root, tiny_predictor, shots=result.shots)
+    assert (drawn.protocol, drawn.n_examples) == ("shots", 10)
+    assert drawn.by_shots == result.by_shots
+
+
+def pairs(root):
+    return [(path.parent.name, path.read_bytes()) for path in sorted(root.glob("*/*"))]
+
+
+def test_a_test_set_gets_the_classifiers_own_answers(folder, run, tiny_predictor):
+    support = folder(red=5, crimson=2, firebrick=3)
+    test = folder("test", start=50, red=12, crimson=12, firebrick=4)
+    labels, images = zip(*pairs(test), strict=True)
+    shutil.copy(support / "red/0.png", test / "red/leak.png")
+
+    def right(**options):
+        answers = tiny_predictor.classify(pairs(support), images, **options).predictions
+        return [answer.label == label for answer, label in zip(answers, labels, strict=True)]
+
+    def evaluated(*flags):
+        return json.loads(run(support, "--test", test, "--format", "json", *flags).stdout)
+
+    result = evaluated("--recall", "crimson=0.9")
+    assert 0 < result["accuracy"] == pytest.approx(sum(right()) / 28) and result["accuracy"] < 1
+    assert [(each["name"], each["code"]) for each in result["skipped"]] == [
+        ("red/leak.png", "copy")
+    ]
+
+    [found] = result["thresholds"]
+    with_it = right(thresholds={"crimson": found["threshold"]})
+    assert sum(with_it[:12]) / 12 == pytest.approx(found["recall"]) == 11 / 12
+    again = evaluated("--threshold", f"crimson={found['threshold']}")
+    assert again["accuracy"] == pytest.approx(sum(with_it) / 28)
+    assert evaluated("--shots", "2")["n_examples"] == 6
+
+
+def test_good_examples_only(folder, run, tiny_predictor, tmp_path):
+    root = folder("set/train", red=8).parent
+    test = folder("set/test", start=50, red=10, blue=4, crimson=6)
+    folder("set/ground_truth", start=50, blue=4)
+    labels, images = zip(*pairs(test), strict=True)
+    answers = tiny_predictor.classify(pairs(root / "train"), images).predictions
+    flagged = [answer.unknown for answer in answers]
+
+    flags = "--recall", "unknown=0.9", "--report", tmp_path / "report.html"
+    result = json.loads(run(root, "--test", root, *flags, "--format", "json").stdout)
+    assert result["detection"]["caught"]["accuracy"] == pytest.approx(sum(flagged[:10]) / 10)
+    assert result["detection"]["false_alarms"]["accuracy"] == pytest.approx(sum(flagged[10:]) / 10)
+    assert result["accuracy"] == pytest.approx((sum(flagged[:10]) + 10 - sum(flagged[10:])) / 20)
+    novelty = [answer.novelty for answer in answers]
+    assert result["detection"]["auroc"] == pytest.approx(
+        roc_auc_score([label != "red" for label in labels], novelty)
+    )
+    assert sum(each > result["thresholds"][0]["threshold"] for each in novelty[:10]) == 9
+    assert "--novelty-threshold" in run(root, "--test", root, *flags).stdout
+
+    alone = run(root, "--report", tmp_path / "report.html")
+    assert "False alarms" in alone.stdout
+    assert "only false alarms are measured" in alone.stderr
+
+
+def test_boxes_are_cropped_and_never_tested_on_their_own_picture(tmp_path, picture, tiny_predictor):
+    rows = ["file,label,left,top,right,bottom"]
+    for seed in range(4):
+        both = Image.new("RGB", (64, 32))
+        for side, colour in enumerate(["red", "blue"][:: 1 if seed % 2 else -1]):
+            both.paste(Image.open(io.BytesIO(picture(colour, seed))), (32 * side, 0))
+            rows.append(f"{seed}.png,{colour},{side / 2},0,{side / 2 + 0.5},1")
+        both.save(tmp_path / f"{seed}.png")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    result = evaluate(tmp_path, tiny_predictor)
+    assert (result.accuracy, result.n_images, result.n_examples, result.skipped) == (1, 8, 6, [])
+
+
+def test_two_revisions_side_by_side(folder, picture, serve, tmp_path):
+    test = folder("test", start=50, red=3, blue=3, lime=7)
+    with serve() as url, SamovarClient(url) as client:
+        saved = client.classifier("colours")
+        saved.add(folder(red=2, blue=2))
+        saved.add({"blue": [picture("lime", 1), picture("lime", 2)], "lime": picture("white")})
+        saved.replace(folder("better", red=2, blue=2, lime=2))
+        saved.add({"red": test / "red/50.png"})
+        flags = ["evaluate", "--classifier", "colours", "--url", url, "--test", str(test)]
+        flags += ["--revision", "2", "--revision", "4", "--report", str(tmp_path / "report.html")]
+        printed = CliRunner().invoke(app, flags).stdout
+        result = json.loads(CliRunner().invoke(app, [*flags, "--format", "json"]).stdout)
+
+    [comparison] = result["comparisons"]
+    assert (result["revision"], result["accuracy"]) == (4, 1)
+    assert (comparison["other"]["revision"], comparison["other"]["accuracy"]) == (2, 5 / 12)
+    assert [each["name"] for each in result["skipped"]] == ["red/50.png"]
+    assert {(c["label"], c["before"], c["after"]) for c in comparison["changes"]} == {
+        ("lime", "blue", "lime")
+    }
+    assert comparison["p_value"] == 2 / 2**7
+    assert "7 fixed and 0 broken: more than chance" in printed
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--recall red=95", "LABEL=SHARE"),
+        ("--recall fox=0.9", "no images of 'fox'"),
+        ("--revision 2", "needs --classifier"),
+        ("--classifier a", "needs --test"),
+        ("--class red=warm", "'best'"),
+        ("--shots 0", "'best'"),
+        ("--test other", "none of the classifier's classes"),
+        ("--test photos", "also the example"),
+    ],
+)
+def test_what_cannot_be_evaluated_is_refused(folder, run, monkeypatch, flags, words):
+    monkeypatch.chdir(folder("other", lime=1).parent)
+    result = run(folder(red=2, blue=2), *flags.split())
+    assert result.exit_code != 0
+    assert words in result.stderr + str(result.exception)
+
+
+def test_the_report_is_written_though_nobody_reads_the_output(folder, tiny_model, tmp_path):
+    command = [sys.executable, "-m", "samovar_cli", "evaluate", folder(red=2, blue=2, lime=1)]
+    command += ["--model", tiny_model, "--report", tmp_path / "report.html"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
+        process.stdout.close()
+    assert "</html>" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_labels_stay_text_in_the_terminal(folder, run):
     root = folder(red=2, blue=2, lime=1)
     (root / "red").rename(root / f"{MARKUP}\x1b[2J")
     (root / "lime").rename(root / "\x1b[31m")
     printed = run(root)
     assert printed.exit_code == 0
-    assert "1-shot accuracy: 100%" in printed.stdout
+    assert "Cross-validated accuracy: 100%" in printed.stdout
     assert f"{MARKUP}\\x1b[2J" in printed.stdout
     assert "skipped \\x1b[31m" in printed.stderr
 
@@ -150,7 +284,7 @@ def test_the_report_in_a_browser(folder, picture, tiny_predictor):
     root = folder(red=4, blue=4, lime=4)
     (root / "red" / f"{MARKUP}.png").write_bytes(picture("blue", 99))
     (root / "red").rename(root / MARKUP)
-    result = evaluate(root, tiny_predictor)
+    result = evaluate(root, [tiny_predictor] * 2, recall={MARKUP: 0.9})
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
     with sync_playwright() as playwright:
@@ -165,6 +299,13 @@ def test_the_report_in_a_browser(folder, picture, tiny_predictor):
         assert widths == [32, 32] * len(result.mistakes)
         assert page.locator("svg[role=img]").count() == 3
         assert page.evaluate("document.documentElement.scrollWidth") == 380
+        page.set_viewport_size({"width": 1200, "height": 800})
+        for dot in page.locator(".long circle").all():  # whole, even at 100%
+            edges = "e => [e, e.closest('.long')].map(each => each.getBoundingClientRect().right)"
+            assert dot.evaluate(edges) == sorted(dot.evaluate(edges))
+        plot = page.locator("svg[role=img]").first
+        lowest_gridline = plot.locator(".grid").first.bounding_box()["y"]
+        assert all(v.bounding_box()["y"] > lowest_gridline for v in plot.locator(".value").all())
         light = page.evaluate("getComputedStyle(document.body).backgroundColor")
         page.emulate_media(color_scheme="dark")
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light

@@ -3,28 +3,39 @@
 import numpy as np
 import pytest
 from scipy.stats import binomtest
+from sklearn import metrics
 
-from samovar_model.evaluation import measures
-from samovar_model.evaluation.episodes import Answers, draw
-from samovar_model.evaluation.report import percent
+from samovar_model.evaluation import measures, percent
+from samovar_model.evaluation.answers import Answers
+from samovar_model.evaluation.comparison import mcnemar
+from samovar_model.evaluation.episodes import draw, draw_for_test, folds
+from samovar_model.evaluation.thresholds import for_recall
 
 
-def answers(truth, predicted, *, image=None, episode=None, confidence=0.9, shots=1):
+def answers(truth, predicted, *, image=None, draw=None, confidence=0.9, **others):
     n = len(truth)
     confidence = np.broadcast_to(confidence, n)
-    return Answers(
-        shots=shots,
-        episode=np.zeros(n, int) if episode is None else np.array(episode),
-        image=np.arange(n) if image is None else np.array(image),
-        truth=np.array(truth),
-        predicted=np.array(predicted),
-        nearest=np.zeros(n, int),
-        confidence=confidence,
-        true_probability=np.where(np.equal(truth, predicted), confidence, 1 - confidence),
-        covered=np.equal(truth, predicted),
-        n_candidates=np.ones(n, int),
-        unknown=np.zeros(n, bool),
-    )
+    usual = {
+        "labels": ["cat", "dog", "fox", "owl", "rat", "(unknown)"],
+        "support_share": 0,
+        "takes_unknown": False,
+        "watched": ["dog"],
+        "draw": np.zeros(n, int) if draw is None else np.array(draw),
+        "image": np.arange(n) if image is None else np.array(image),
+        "truth": np.array(truth),
+        "known": np.ones(n, bool),
+        "label": np.array(predicted),
+        "confidence": confidence,
+        "true_probability": np.where(np.equal(truth, predicted), confidence, 1 - confidence),
+        "probabilities": np.zeros((n, 1)),
+        "covered": np.equal(truth, predicted),
+        "n_candidates": np.ones(n, int),
+        "novelty": np.zeros(n),
+        "unknown": np.zeros(n, bool),
+        "nearest": np.full(n, None),
+        "evidence": np.full(n, None),
+    }
+    return Answers(**usual | others)
 
 
 @pytest.mark.parametrize(
@@ -34,17 +45,17 @@ def test_every_image_is_asked_about_and_never_from_itself(sizes, shots):
     truth = np.repeat(range(len(sizes)), sizes)
     classes = [np.flatnonzero(truth == n) for n in range(len(sizes))]
     episodes = draw(classes, shots, np.random.default_rng(0))
-    for support, queries in episodes:
+    for support, queries, _ in episodes:
         assert len({*support, *queries}) == len(support) + len(queries)
         assert np.bincount(truth[support]).tolist() == [shots] * len(sizes)
-    asked = np.concatenate([queries for _, queries in episodes])
+    asked = np.concatenate([episode.queries for episode in episodes])
     assert set(asked) == set(range(len(truth)))
     assert len(asked) < 2 * max(len(truth), 2000)
 
 
 def test_leaving_one_out_still_varies_the_episodes():
     episodes = draw(np.arange(25).reshape(5, 5), 4, np.random.default_rng(0))
-    assert len({frozenset(support) for support, _ in episodes}) > 30
+    assert len({frozenset(episode.support) for episode in episodes}) > 30
 
 
 @pytest.mark.parametrize(("right", "n"), [(0, 5), (7, 10), (15, 15), (950, 1000)])
@@ -56,40 +67,124 @@ def test_wilson_matches_scipy(right, n):
 def test_asking_again_adds_no_evidence():
     truth, predicted = [0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 1, 1]
     again = answers(
-        truth * 50, predicted * 50, image=[*range(6)] * 50, episode=np.repeat(range(50), 6)
+        truth * 50, predicted * 50, image=[*range(6)] * 50, draw=np.repeat(range(50), 6)
     )
     assert measures.estimate(again) == pytest.approx(measures.estimate(answers(truth, predicted)))
 
 
 @pytest.mark.parametrize(
-    ("n_way", "size", "shots"), [(2, 5, 4), (5, 5, 4), (3, 5, 1), (3, 30, 5), (2, 1000, 1)]
+    ("n_way", "size", "shots"),
+    [(2, 5, 4), (5, 5, 4), (3, 5, 1), (3, 30, 5), (2, 1000, 1), (2, 5, None), (3, 30, None)],
 )
 def test_intervals_hold_the_accuracy_on_new_images(n_way, size, shots):
     """Many folders are drawn from Gaussian classes, and classified by the nearest class mean."""
     rng = np.random.default_rng(0)
     centres = 2.2 * np.eye(n_way, 8)
+    truth, images = np.repeat(range(n_way), size), np.arange(n_way * size)
 
     def classify(means, queries):
         return ((queries[..., None, :] - means) ** 2).sum(-1).argmin(-1)
 
-    means = centres + rng.normal(size=(50_000, n_way, 8)) / shots**0.5
+    def answer(points, episode):
+        means = points[episode.support].reshape(n_way, -1, 8).mean(1)
+        return classify(means, points[episode.queries])
+
+    means = centres + rng.normal(size=(50_000, n_way, 8)) / (shots or size) ** 0.5
     true_accuracy = (classify(means, centres[0] + rng.normal(size=(50_000, 8))) == 0).mean()
 
-    truth = np.repeat(range(n_way), size)
     held = []
     for _ in range(150):
         points = centres[truth] + rng.normal(size=(len(truth), 8))
-        episodes = draw(np.arange(len(truth)).reshape(n_way, size), shots, rng)
-        image = np.concatenate([queries for _, queries in episodes])
-        predicted = np.concatenate(
-            [classify(points[s].reshape(n_way, shots, 8).mean(1), points[q]) for s, q in episodes]
+        by_class = images.reshape(n_way, size)
+        episodes = draw(by_class, shots, rng) if shots else folds(truth, images, rng)
+        image = np.concatenate([episode.queries for episode in episodes])
+        record = answers(
+            truth[image],
+            np.concatenate([answer(points, episode) for episode in episodes]),
+            image=image,
+            draw=[episode.draw for episode in episodes for _ in episode.queries],
+            support_share=len(episodes[0].support) / len(truth),
         )
-        episode = np.repeat(range(len(episodes)), len(episodes[0][1]))
-        found = measures.estimate(
-            answers(truth[image], predicted, image=image, episode=episode, shots=shots)
-        )
+        found = measures.estimate(record)
         held.append(found["low"] <= true_accuracy <= found["high"])
     assert np.mean(held) >= 0.92
+
+
+def test_folds_keep_the_proportions_and_a_pictures_boxes_together():
+    truth = np.repeat([0, 1, 2], [200, 20, 1])
+    pictures = np.arange(len(truth)) // np.where(truth == 0, 2, 1)  # two boxes a picture, or one
+    episodes = folds(truth, pictures, np.random.default_rng(0))
+    for support, queries, _ in episodes:
+        assert np.bincount(truth[support]).tolist() == [180, 18, 1]
+        assert not {*pictures[support]} & {*pictures[queries]}
+    first = np.concatenate([episode.queries for episode in episodes if episode.draw == 0])
+    assert sorted(first) == list(range(220))
+
+
+@pytest.mark.parametrize("n_questions", [1, 7, 5000])
+def test_a_test_sets_questions_take_equal_turns(n_questions):
+    episodes = draw_for_test(np.arange(12).reshape(2, 6), 3, n_questions, np.random.default_rng(0))
+    assert all(len(set(episode.queries)) == len(episode.queries) for episode in episodes)
+    turns = np.bincount(np.concatenate([episode.queries for episode in episodes]))
+    assert (len(turns), np.ptp(turns)) == (n_questions, 0)
+
+
+def test_recall_precision_and_the_baseline_match_scikit_learn():
+    rng = np.random.default_rng(0)
+    truth, image = rng.choice(3, 90, p=[0.2, 0.7, 0.1]), rng.integers(0, 90, 400)
+    predicted = np.where(rng.random(400) < 0.6, truth[image], rng.integers(0, 3, 400))
+    record = answers(truth[image], predicted, image=image)
+    precision, recall, _, sizes = metrics.precision_recall_fscore_support(
+        truth[image], predicted, sample_weight=1 / np.bincount(image)[image]
+    )
+    found = sorted(measures.classes(record), key=lambda each: each.label)
+    assert [each.precision for each in found] == pytest.approx(precision)
+    assert [each.recall for each in found] == pytest.approx(recall)
+    assert [each.n_images for each in found] == pytest.approx(sizes)
+    baseline = measures.baseline(record)
+    assert (baseline.label, baseline.accuracy) == ("dog", pytest.approx(sizes[1] / sizes.sum()))
+
+
+def test_auroc_matches_scikit_learn():
+    rng = np.random.default_rng(0)
+    positive, weight = rng.random(300) < 0.3, rng.random(300)
+    scores = (rng.normal(size=300) + positive).round(1)  # with ties
+    expected = metrics.roc_auc_score(positive, scores, sample_weight=weight)
+    assert measures.auroc(scores, positive, weight) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("fixed", "broken"), [(1, 0), (6, 0), (3, 9), (5, 5), (900, 1010)])
+def test_the_paired_test_matches_scipy(fixed, broken):
+    assert mcnemar(fixed, broken) == pytest.approx(binomtest(fixed, fixed + broken).pvalue)
+    assert mcnemar(0, 0) == 1
+
+
+@pytest.mark.parametrize("by_novelty", [False, True])
+@pytest.mark.parametrize(("n_dogs", "target"), [(20, 0.95), (200, 0.95), (200, 0.5), (30, 1)])
+def test_a_threshold_is_the_point_of_scikit_learns_roc_curve(n_dogs, target, by_novelty):
+    truth = np.repeat([0, 1], [300, n_dogs])
+    scores = 1 / (1 + np.exp(6 - 6 * truth - np.random.default_rng(0).normal(0, 3, len(truth))))
+    known = truth == 0 if by_novelty else truth >= 0
+    record = answers(truth, truth, probabilities=scores[:, None], novelty=scores, known=known)
+    found = for_recall(record, "dog", target)
+
+    alarms, recalls, _ = metrics.roc_curve(truth, scores, drop_intermediate=False)
+    point = np.argmax(recalls >= target)
+    assert (found.recall, found.false_alarms) == pytest.approx((recalls[point], alarms[point]))
+    assert found.option == ("novelty_threshold" if by_novelty else "thresholds")
+    caught = int((scores[truth == 1] > found.threshold).sum())
+    interval = binomtest(caught, n_dogs).proportion_ci(method="wilson")
+    assert (found.low, found.high) == pytest.approx(tuple(interval), abs=1e-4)
+    assert found.precision == pytest.approx(
+        metrics.precision_score(truth, scores > found.threshold)
+    )
+
+    assert (found.assured is not None) == (n_dogs == 200)
+    if found.assured:
+        assert found.assured.low >= target > measures.wilson(found.assured.recall - 1 / 200, 200)[0]
+    elif target < 1:
+        assert measures.wilson(1, found.n_needed)[0] >= target
+        assert measures.wilson(1, found.n_needed - 1)[0] < target
 
 
 def test_calibration_by_hand():
@@ -113,9 +208,7 @@ def test_automation_by_hand(repeats, assured):
 
 
 def test_confusions_count_each_image_once():
-    found = measures.confusions(
-        answers([0, 0, 0, 0, 1], [1, 1, 1, 0, 1], image=[0, 0, 0, 1, 2]), ["cat", "dog"]
-    )
+    found = measures.confusions(answers([0, 0, 0, 0, 1], [1, 1, 1, 0, 1], image=[0, 0, 0, 1, 2]))
     assert [tuple(dict(c).values()) for c in found] == [("cat", "dog", 0.5, 1)]
 
 

@@ -2,28 +2,37 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
-from samovar_cli.output.terminal import print_table, printable, progress, warn
+from samovar_cli import options
+from samovar_cli.output.terminal import progress, warn
+from samovar_datasets import write_whole
 
 if TYPE_CHECKING:
-    from samovar_model.evaluation.results import Cutoff, Estimate, Evaluation
+    from samovar_client import SamovarClient
+    from samovar_datasets import Item
+    from samovar_model import Prediction
+    from samovar_model.evaluation import Saved
 
 _Item = TypeVar("_Item")
 
-_ROWS = 15  # a longer table is cut short; the JSON has it whole
+_test = partial(typer.Option, rich_help_panel="What to test on")
+_saved = partial(typer.Option, rich_help_panel="A saved classifier, in place of DIR")
 
 
 def evaluate(
     folder: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A folder of labelled images for each class.")
-    ],
+        Path | None,
+        typer.Argument(metavar="DIR", help="Labelled images: class folders, a zip or a table."),
+    ] = None,
     shots: Annotated[
         int | None,
-        typer.Option(min=1, help="Examples per class.", show_default="5, or as the classes allow"),
+        typer.Option(min=0, help="Examples per class, drawn at random.", show_default="them all"),
     ] = None,
     output: Annotated[
         Literal["table", "json"], typer.Option("--format", help="How to print the results.")
@@ -38,81 +47,138 @@ def evaluate(
         ),
     ] = None,
     model: Annotated[
-        str, typer.Option(help="default, fast, accurate, or a bundle's folder.")
-    ] = "default",
+        list[str] | None,
+        typer.Option(help="default, fast, accurate, best, detail, or a bundle. Repeat to compare."),
+    ] = None,
+    device: options.Device = "auto",
+    split: options.Split = None,
+    recall: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL=SHARE", help="Find the threshold that catches this much."),
+    ] = None,
+    test: Annotated[
+        Path | None, _test(help="Other labelled images.", show_default="cross-validate DIR")
+    ] = None,
+    test_split: Annotated[
+        str | None, _test(help="Of a test set with splits.", show_default="test, or else valid")
+    ] = None,
+    boxes: Annotated[
+        bool | None,
+        _test(help="Ask about each box, not the whole image.", show_default="except for detail"),
+    ] = None,
+    classifier: Annotated[str | None, _saved(metavar="NAME", help="Its name.")] = None,
+    revision: Annotated[
+        list[int] | None, _saved(min=1, help="Repeat to compare.", show_default="the latest")
+    ] = None,
+    url: Annotated[
+        str, _saved(envvar="SAMOVAR_URL", help="The service's address.")
+    ] = "http://127.0.0.1:8000",
+    classes: options.Classes = None,
+    classes_file: options.ClassesFile = None,
+    names: options.UseNames = None,
+    thresholds: options.Thresholds = None,
+    novelty_threshold: options.NoveltyThreshold = None,
+    coverage: options.Coverage = None,
 ) -> None:
     """Measure how well Samovar works on your own labelled images."""
     if report is not None and not report.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {report.parent}", param_hint="--report")
+    if classifier is None:
+        _require(folder, "give labelled images, or --classifier with --test", "DIR")
+        _require(not revision, "it needs --classifier", "--revision")
+        _require(test or not test_split, "it needs --test", "--test-split")
+    else:
+        _require(test, "it needs --test; to cross-validate it, evaluate its export", "--classifier")
+        its_own = folder, model, split, classes, classes_file, shots is not None, device != "auto"
+        message = "it has its own examples, classes and model; leave out the arguments for those"
+        _require(not any(its_own), message, "--classifier")
 
-    from samovar_model import Predictor, evaluation
-    from samovar_model.evaluation.report import render
+    from samovar_cli import answering
+    from samovar_cli.output.evaluation import print_evaluation
+    from samovar_client import SamovarClient
+    from samovar_model import Options, evaluation
 
-    with Predictor(model, cache_mb=0) as predictor:
-        result = evaluation.evaluate(folder, predictor, shots=shots, track=_track)
-    for skipped in result.skipped:
-        warn(f"skipped {skipped.name}: {skipped.message}")
+    chosen = options.checked(
+        thresholds=thresholds, novelty_threshold=novelty_threshold, coverage=coverage
+    )
+    shared: dict[str, Any] = {"test_split": test_split, "boxes": boxes, "track": _track}
+    shared["recall"] = _targets(recall or [])
+    with ExitStack() as stack:
+        if classifier is not None and test is not None:
+            client = stack.enter_context(SamovarClient(url))
+            chosen |= {} if names is None else {"use_names": names}
+            saved = [_saved_at(client, classifier, n, chosen) for n in revision or [None]]
+            result = evaluation.evaluate_saved(saved, test, **shared)
+        else:
+            assert folder is not None
+            result = evaluation.evaluate(
+                folder,
+                [stack.enter_context(answering.load(name, device)) for name in model or [None]],
+                shots=shots,
+                test=test,
+                split=split,
+                classes=options.read_classes(classes, classes_file),
+                use_names=names is not False,
+                options=Options(**chosen),
+                **shared,
+            )
+        if report is not None:  # before any output, whose reader may have left
+            write_whole(report, evaluation.render(result).encode())
+
+    for message in [*result.notes, *(f"skipped {s.name}: {s.message}" for s in result.skipped)]:
+        warn(message)
     if output == "json":
         print(json.dumps(result.model_dump(), indent=2))
     else:
-        _print(result)
-    if report is not None:
-        report.write_text(render(result), encoding="utf-8")
+        print_evaluation(result)
+
+
+def _require(condition: object, message: str, flag: str) -> None:
+    if not condition:
+        raise typer.BadParameter(message, param_hint=flag)
+
+
+def _targets(entries: list[str]) -> dict[str, float]:
+    targets = {}
+    for entry in entries:
+        label, _, text = entry.rpartition("=")
+        try:
+            share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        except ValueError:
+            share = 0
+        _require(label and 0 < share <= 1, "expected LABEL=SHARE, as in defect=0.95", "--recall")
+        targets[label] = share
+    return targets
+
+
+def _saved_at(
+    client: "SamovarClient", name: str, revision: int | None, chosen: dict[str, Any]
+) -> "Saved":
+    """The latest revision is pinned now, so that an edit during the run changes nothing."""
+    from samovar_cli import answering
+    from samovar_client import SamovarError
+    from samovar_model.evaluation import Saved
+
+    classifier, model = client.classifier(name), client.info().model
+    contents = classifier.info(revision=revision)
+    by_name = model.reads_text and (contents.options | chosen).get("use_names", True)
+    sizes = {label: size for label, size in contents.labels.items() if size or by_name}
+    ask = partial(classifier.classify, revision=contents.revision, explain=model.explains, **chosen)
+
+    def classify(queries: list["Item"]) -> list["Prediction | str"]:
+        reply, failures = answering.from_service(ask)(queries)
+        answers = iter(reply.predictions)
+        return [failures[n] if n in failures else next(answers) for n in range(len(queries))]
+
+    def thumbnail(example_id: str) -> bytes:
+        try:
+            return classifier.thumbnail(example_id)
+        except SamovarError:  # erased since: the report goes without its picture
+            return b""
+
+    return Saved(name, contents.revision, model.name, model.explains, sizes, classify, thumbnail)
 
 
 def _track(items: Iterable[_Item], description: str, total: int) -> Iterator[_Item]:
     with progress(description, total) as bar:
         yield from bar.track(items, total, task_id=bar.task_ids[0])
-
-
-def _print(result: "Evaluation") -> None:
-    from samovar_model.evaluation.report import percent
-
-    def interval(estimate: "Estimate") -> tuple[str, str]:
-        return percent(estimate.accuracy), f"{percent(estimate.low)} to {percent(estimate.high)}"
-
-    def accepted(cutoff: "Cutoff | None", otherwise: str) -> str:
-        return f"{percent(cutoff.share)} (confidence {cutoff.threshold}+)" if cutoff else otherwise
-
-    about = f"{result.n_images:,} distinct images in {result.n_classes:,} classes"
-    print(printable(f"{result.folder}: {about}, model {result.model}"))
-    print("{}-shot accuracy: {} (95% interval: {})".format(result.shots, *interval(result)))
-    _table(
-        ["Shots", "Accuracy", "95% interval"],
-        [(str(row.shots), *interval(row)) for row in result.by_shots],
-    )
-    _table(
-        ["Class", "Images", f"{result.shots}-shot accuracy", "95% interval"],
-        [(row.label, str(row.n_images), *interval(row)) for row in result.classes],
-    )
-    _table(
-        ["Class", "Taken for", "Share"],
-        [(row.label, row.predicted, percent(row.share)) for row in result.confusions],
-        most=5,
-    )
-    _table(
-        ["To be right", "Can automate: observed", "Assured"],
-        [
-            (
-                percent(row.target),
-                accepted(row.observed, "not reached"),
-                accepted(row.assured, "too little evidence"),
-            )
-            for row in result.automation
-        ],
-    )
-    calibration = result.calibration
-    print(
-        f"\nMean confidence {percent(calibration.confidence)},"
-        f" calibration error {percent(calibration.error)}."
-        f"\nThe candidates, {calibration.n_candidates:.1f} labels on average,"
-        f" held the true one {percent(calibration.coverage)} of the time."
-    )
-
-
-def _table(heading: list[str], rows: list[tuple[str, ...]], most: int = _ROWS) -> None:
-    if rows:
-        print()
-        print_table(heading, rows[:most])
-    if len(rows) > most:
-        print(f"and {len(rows) - most:,} more, listed by --format json")

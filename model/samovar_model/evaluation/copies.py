@@ -4,17 +4,18 @@ This compares pixels, not features: a backbone is trained to make two photos of 
 same, and blur moves its features further than a small defect does.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from samovar_model.images import decode
 
 _SIDE = 32
+_CLOSE_SIDE = 256  # where a match is confirmed
 _CANDIDATES = 4  # each picture is compared in full with this many of the closest
 _ROWS_AT_ONCE = 256
 _LEEWAY = np.array([1, 2.5, 2.5])  # compression is harder on chroma than on luma
@@ -31,8 +32,13 @@ def miniature(data: bytes) -> Miniature:
     return Miniature(np.asarray(small.convert("YCbCr")), picture.size)
 
 
-def find_originals(miniatures: Sequence[Miniature]) -> list[int]:
+def find_originals(miniatures: Sequence[Miniature], read: Callable[[int], bytes]) -> list[int]:
     """For each picture, the index of the first one that it is a copy of, or else its own."""
+
+    def is_copy(original: int, index: int) -> bool:
+        alike = _same(miniatures[original], miniatures[index])
+        return alike and not _one_has_a_mark(read(original), read(index))
+
     luma = np.array([m.pixels[..., 0].ravel() for m in miniatures], np.float32) - 128
     half_norms = (luma**2).sum(axis=-1) / 2
     originals: list[int] = []
@@ -41,9 +47,8 @@ def find_originals(miniatures: Sequence[Miniature]) -> list[int]:
         for index, products in enumerate(luma[start:stop] @ luma[:stop].T, start):
             distances = half_norms[:index] - products[:index]  # half the square, less a constant
             closest = np.argsort(distances)[:_CANDIDATES].tolist()
-            candidates = (originals[other] for other in closest)
-            matches = (c for c in candidates if _same(miniatures[c], miniatures[index]))
-            originals.append(next(matches, index))
+            candidates = dict.fromkeys(originals[other] for other in closest)
+            originals.append(next((c for c in candidates if is_copy(c, index)), index))
     return originals
 
 
@@ -61,6 +66,26 @@ def _same(first: Miniature, second: Miniature) -> bool:
     # One small mark makes another picture. Resampling errs in proportion to the local contrast.
     contrast = np.ptp(_neighbourhoods(luma), axis=(-2, -1))
     return bool((np.abs(difference) <= (4 + contrast / 6) * _LEEWAY).all())
+
+
+def _one_has_a_mark(first: bytes, second: bytes) -> bool:
+    """Under a fixed camera, a part with a small defect has the miniature of a good one."""
+    if first == second:
+        return False
+    pictures = [decode(data, min_side=_CLOSE_SIDE).convert("L") for data in (first, second)]
+    side = min(_CLOSE_SIDE, *pictures[0].size, *pictures[1].size)
+    one, other = (
+        picture.resize((side, side), Image.Resampling.BILINEAR).filter(ImageFilter.BoxBlur(1))
+        for picture in pictures
+    )
+    # Only what both show is contrast that resampling could disturb.
+    contrast = np.minimum(_contrast(one), _contrast(other))
+    return bool((np.abs(np.asarray(one, int) - np.asarray(other)) > 12 + contrast / 2).any())
+
+
+def _contrast(picture: Image.Image) -> NDArray[np.int_]:
+    high, low = picture.filter(ImageFilter.MaxFilter(5)), picture.filter(ImageFilter.MinFilter(5))
+    return np.asarray(high, int) - np.asarray(low, int)
 
 
 def _neighbourhoods(pictures: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,115 +1,193 @@
-"""From class folders to distinct, embedded images, with a reason for everything left out."""
+"""From data sets to the examples and questions of a run, with a reason for everything left out."""
 
+import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import median_low
 from typing import Any, TypeAlias
 
-from samovar_model.embedding import Embedding
+import samovar_datasets
 from samovar_model.errors import InputError
 from samovar_model.evaluation.copies import Miniature, find_originals, miniature
 from samovar_model.evaluation.results import Example, Skipped
-from samovar_model.folders import as_text, class_folders
-from samovar_model.predictor import Predictor
 
 # Given items, what is being done and how many there are, yields the items and shows progress.
 Track: TypeAlias = Callable[[Iterable[Any], str, int], Iterable[Any]]
 
-_USUAL_SHOTS = 5
-
 
 @dataclass(frozen=True)
-class Dataset:
+class Source:
+    """A data set as it is listed; no image has been read."""
+
+    name: str
     examples: list[Example]
-    embeddings: list[Embedding]
-    shots: int  # every class has more images than this
-    skipped: list[Skipped]
+    labels: list[str]  # the empty classes too
+    split: str | None
+    splits: tuple[str, ...]
+    notes: list[str]
+    descriptions: dict[str, str | None]  # an export's, as are the options
+    options: dict[str, Any]
 
     @property
     def sizes(self) -> Counter[str]:
-        """Images by label. A class's number is its place here."""
         return Counter(example.label for example in self.examples)
 
 
-def load(root: Path, predictor: Predictor, shots: int | None, track: Track) -> Dataset:
-    folders = class_folders(root)
-    examples = [
-        Example(file=as_text(path.relative_to(root).as_posix()), label=label, path=path)
-        for label, paths in folders.items()
-        for path in paths
-    ]
-    _choose_shots(Counter(example.label for example in examples), shots)  # fail before the work
-
-    skipped, readable, miniatures, embeddings = [], [], [], {}
-    with ThreadPoolExecutor(2 * predictor.info.threads) as pool:
-        outcomes = pool.map(lambda example: _read(example.path, predictor), examples)
-        for outcome, example in zip(
-            track(outcomes, "Reading", len(examples)), examples, strict=True
-        ):
-            if isinstance(outcome, str):
-                skipped.append(Skipped(name=example.file, code="unreadable", message=outcome))
-            else:
-                readable.append(example)
-                embeddings[example.path] = outcome[0]
-                miniatures.append(outcome[1])
-
-    distinct, copies = _drop_copies(readable, miniatures)
-    skipped += copies
-    sizes = Counter(example.label for example in distinct)
-    shots = _choose_shots(sizes, shots, skipped)
-    for label in folders:
-        if sizes[label] <= shots:
-            message = f"the class needs {shots + 1} distinct images and has {sizes[label]}"
-            skipped.append(Skipped(name=label, code="small_class", message=message))
-    kept = [example for example in distinct if sizes[example.label] > shots]
-    return Dataset(kept, [embeddings[example.path] for example in kept], shots, skipped)
-
-
-def _read(path: Path, predictor: Predictor) -> tuple[Embedding, Miniature] | str:
-    """The image's features and miniature, or why it has none."""
+def read(path: Path, split: str | None = None, *, to_test: bool = False) -> Source:
+    """A set to test on is read at its test split, or its validation split, if it has one."""
     try:
-        data = path.read_bytes()
+        found = samovar_datasets.read(path, split=split)
+        held_out = [each for each in ("test", "valid") if each in found.splits]
+        if to_test and not split and held_out:
+            found = samovar_datasets.read(path, split=held_out[0])
+    except samovar_datasets.DatasetError as error:
+        raise InputError(str(error), code=error.code) from error
+    examples = [
+        Example(file=item.name, label=label, box=item.box, path=item.path, read=item.read)
+        for label, items in found.classes.items()
+        for item in items
+    ]
+    name = samovar_datasets.as_text(path.resolve().name)
+    return Source(
+        name,
+        examples,
+        list(found.classes),
+        found.split,
+        found.splits,
+        found.notes,
+        found.descriptions,
+        found.options,
+    )
+
+
+def check_shared_classes(known: Collection[str], test: Source) -> None:
+    """Only a classifier of good examples can be tested on nothing but other classes."""
+    if len(known) > 1 and not test.sizes.keys() & known:
+        theirs, ours = (", ".join(map(repr, sorted(each)[:5])) for each in (test.sizes, known))
+        raise InputError(
+            f"{test.name} has none of the classifier's classes: it has {theirs}, not {ours}",
+            code="unknown_label",
+        )
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An example whose file could be read."""
+
+    example: Example
+    digest: bytes
+    original: int  # the same number for every copy of a picture, and every box in it
+
+
+@dataclass
+class Sifter:
+    """Reads images, and keeps account of those that it leaves out."""
+
+    track: Track
+    threads: int
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def readable(self, *sources: Source) -> list[list[Picture]]:
+        """Each source's pictures. Copies are looked for across all the sources."""
+        files = {(n, e.file): e for n, source in enumerate(sources) for e in source.examples}
+        looks: dict[tuple[int, str], tuple[bytes, Miniature]] = {}
+        with ThreadPoolExecutor(self.threads) as pool:
+            outcomes = self.track(pool.map(_look_at, files.values()), "Reading", len(files))
+            for outcome, key in zip(outcomes, files, strict=True):
+                if isinstance(outcome, str):
+                    self.skipped.append(Skipped(name=key[1], code="unreadable", message=outcome))
+                else:
+                    looks[key] = outcome
+        keys = list(looks)
+        found = find_originals([looks[key][1] for key in keys], lambda n: files[keys[n]].read())
+        originals = dict(zip(keys, found, strict=True))
+        return [
+            [
+                Picture(example, looks[key][0], originals[key])
+                for example in source.examples
+                if (key := (n, example.file)) in looks
+            ]
+            for n, source in enumerate(sources)
+        ]
+
+    def distinct(self, pictures: Sequence[Picture], *, exact: bool = False) -> list[Picture]:
+        """Keep one copy of each picture, or none where the copies disagree about its label."""
+        groups = defaultdict(list)
+        for picture in pictures:
+            groups[picture.digest if exact else picture.original, picture.example.box].append(
+                picture
+            )
+        kept = []
+        for group in groups.values():
+            copies = [picture.example for picture in group]
+            if len({copy.label for copy in copies}) == 1:
+                kept.append(group[0])
+                for copy in copies[1:]:
+                    self.skip(copy, "copy", f"a copy of {copies[0].file}")
+                continue
+            for copy in copies:
+                rival = next(other for other in copies if other.label != copy.label)
+                message = f"the same picture has another label in {rival.file}"
+                self.skip(copy, "conflicting_labels", message)
+        return kept
+
+    def unseen(self, test: Sequence[Picture], support: Sequence[Picture]) -> list[Picture]:
+        """Leave out the very files that are examples. Pictures that only look like one stay."""
+        files = {picture.digest: picture.example for picture in support}
+        looks = {picture.original: picture.example for picture in support}
+        for picture in test:
+            if example := files.get(picture.digest):
+                self.skip(picture.example, "copy", f"it is also the example {example.file}")
+        kept = [picture for picture in test if picture.digest not in files]
+        if alike := [picture for picture in kept if picture.original in looks]:
+            self.notes.append(
+                f"{len(alike):,} of the test images look like copies of examples, which flatters "
+                f"the result: {alike[0].example.file} is like {looks[alike[0].original].file}"
+            )
+        return kept
+
+    def skip(self, example: Example, code: Any, message: str) -> None:
+        self.skipped.append(Skipped(name=example.file, code=code, message=message))
+
+    def too_few(self, message: str) -> InputError:
+        if self.skipped:
+            first = self.skipped[0]
+            message += f"; skipped {len(self.skipped)}, such as {first.name}: {first.message}"
+        return InputError(message, code="too_few_images")
+
+    def questions(self, pictures: Sequence[Picture], *, whole: bool) -> dict[int, Example]:
+        """What is asked about each picture, by its index.
+
+        With `whole`, a file whose boxes are all of one class is asked about once, without them.
+        """
+        labels = defaultdict(set)
+        for picture in pictures:
+            labels[picture.digest].add(picture.example.label)
+        asked, done = {}, set()
+        for index, picture in enumerate(pictures):
+            if not whole or len(labels[picture.digest]) > 1:
+                asked[index] = picture.example
+            elif picture.digest not in done:
+                asked[index] = picture.example.model_copy(update={"box": None})
+                done.add(picture.digest)
+        boxed = {question.label for question in asked.values() if question.box}
+        if boxed and (plain := sorted({q.label for q in asked.values()} - boxed)):
+            self.notes.append(
+                f"{plain[0]!r} has no boxes and other classes do, so being cropped gives an "
+                "image's class away; ask about whole images with --no-boxes"
+            )
+        return asked
+
+
+def _look_at(example: Example) -> tuple[bytes, Miniature] | str:
+    """The file's digest and miniature, or why it has none."""
+    try:
+        data = example.read()
+        return hashlib.sha256(data).digest(), miniature(data)
     except OSError as error:
         return f"cannot read the file: {error.strerror}"
-    [outcome] = predictor.embed([data])
-    return str(outcome) if isinstance(outcome, InputError) else (outcome, miniature(data))
-
-
-def _drop_copies(
-    examples: list[Example], miniatures: list[Miniature]
-) -> tuple[list[Example], list[Skipped]]:
-    """Keep one copy of each picture, or none where the copies disagree about its label."""
-    groups = defaultdict(list)
-    for example, original in zip(examples, find_originals(miniatures), strict=True):
-        groups[original].append(example)
-    kept, skipped = [], []
-    for group in groups.values():
-        if len({example.label for example in group}) == 1:
-            kept.append(group[0])
-            message = f"a copy of {group[0].file}"
-            skipped += [Skipped(name=e.file, code="copy", message=message) for e in group[1:]]
-            continue
-        for example in group:
-            rival = next(other for other in group if other.label != example.label)
-            message = f"the same picture has another label in {rival.file}"
-            skipped.append(Skipped(name=example.file, code="conflicting_labels", message=message))
-    return kept, skipped
-
-
-def _choose_shots(sizes: Counter[str], shots: int | None, skipped: Sequence[Skipped] = ()) -> int:
-    """The shots asked for, or up to five; a few stray, tiny classes do not drag that down."""
-    needed = (shots or 1) + 1
-    usable = [size for size in sizes.values() if size >= needed]
-    if len(usable) < 2:
-        found = ", ".join(f"{label} has {size}" for label, size in sizes.most_common(3))
-        message = f"evaluating needs two classes with at least {needed} distinct images each"
-        if found:
-            message += f"; {found}"
-        if skipped:
-            message += f"; skipped {len(skipped)}, such as {skipped[0].name}: {skipped[0].message}"
-        raise InputError(message, code="too_few_images")
-    typical = min(_USUAL_SHOTS, median_low(usable))
-    return shots or min(_USUAL_SHOTS, min(size for size in usable if size >= typical) - 1)
+    except (InputError, samovar_datasets.DatasetError) as error:
+        return str(error)

@@ -1,59 +1,55 @@
-"""Draw episodes over all the classes, and record every answer."""
+"""Which examples serve as support for which questions."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from samovar_model.evaluation.dataset import Dataset, Track
-from samovar_model.predictor import Predictor
-
 Indices: TypeAlias = NDArray[np.intp]
-Episode: TypeAlias = tuple[Indices, Indices]  # support, queries
 
 _ANSWERS = 2000  # a smaller folder is gone through several times, with other support sets
-_QUERIES_AT_ONCE = 256  # each prediction holds a probability for every class
+_MOST_EPISODES = 40
+_FOLDS = 10
 
 
-@dataclass(frozen=True, eq=False)
-class Answers:
-    """One entry for each time that an image was asked about."""
-
-    shots: int
-    episode: Indices
-    image: Indices
-    truth: Indices
-    predicted: Indices
-    nearest: Indices
-    confidence: NDArray[np.float64]
-    true_probability: NDArray[np.float64]
-    covered: NDArray[np.bool_]
-    n_candidates: Indices
-    unknown: NDArray[np.bool_]
-
-    @cached_property
-    def correct(self) -> NDArray[np.bool_]:
-        return np.equal(self.truth, self.predicted)
-
-    @cached_property
-    def weight(self) -> NDArray[np.float64]:
-        """Every image counts once in all, however often it was asked about."""
-        return 1 / np.bincount(self.image)[self.image]
+class Episode(NamedTuple):
+    support: Indices
+    queries: Indices
+    draw: int  # episodes with one number share a random choice, as the folds of one shuffle do
 
 
-def draw(classes: Sequence[Indices], shots: int, rng: np.random.Generator) -> list[Episode]:
+def folds(
+    classes: Indices, pictures: Indices, rng: np.random.Generator, *, repeat: bool = True
+) -> list[Episode]:
+    """Stratified cross-validation. The boxes of one picture stay together in a fold."""
+    _, first, picture = np.unique(pictures, return_index=True, return_inverse=True)
+    kind = classes[first]  # (P,)
+    n_folds = max(2, min(_FOLDS, np.bincount(kind).max()))
+    shuffles = min(_MOST_EPISODES // n_folds, _ANSWERS // len(classes)) if repeat else 1
+    alone = np.bincount(classes, minlength=kind.max() + 1)[kind] == 1  # it is always support
+    episodes = []
+    for shuffle in range(max(1, shuffles)):
+        order = np.lexsort((rng.random(len(kind)), kind))  # by class, and at random within it
+        order = order[~alone[order]]
+        fold = np.full(len(kind), -1)
+        fold[order] = np.arange(len(order)) % n_folds
+        for held_out in (fold[picture] == number for number in range(n_folds)):
+            episodes.append(Episode(np.flatnonzero(~held_out), np.flatnonzero(held_out), shuffle))
+    return episodes
+
+
+def draw(
+    classes: Sequence[Indices], shots: int, rng: np.random.Generator, *, repeat: bool = True
+) -> list[Episode]:
     """Each image takes its turn as a query; the support comes from the rest of its class."""
     smallest = min(map(len, classes))
-    # With many classes, one episode already averages over much luck in the choice of support.
-    n_episodes = max(min(40, 400 // len(classes)), 5, math.ceil(smallest / (smallest - shots)))
-    passes = max(1, _ANSWERS / sum(map(len, classes)))
+    n_episodes = max(_enough(classes, shots, repeat), math.ceil(smallest / (smallest - shots)))
+    passes = max(1, _ANSWERS / sum(map(len, classes))) if repeat else 1
 
-    def splits(images: Indices) -> Iterator[Episode]:
+    def splits(images: Indices) -> Iterator[tuple[Indices, Indices]]:
         n_queries = min(len(images) - shots, math.ceil(len(images) * passes / n_episodes))
         while True:
             images = rng.permutation(images)
@@ -62,38 +58,31 @@ def draw(classes: Sequence[Indices], shots: int, rng: np.random.Generator) -> li
                 yield rng.choice(rest, shots, replace=False), queries
 
     return [
-        (np.concatenate([s for s, _ in parts]), np.concatenate([q for _, q in parts]))
-        for parts in islice(zip(*map(splits, classes), strict=True), n_episodes)
+        Episode(np.concat([s for s, _ in parts]), np.concat([q for _, q in parts]), number)
+        for number, parts in enumerate(islice(zip(*map(splits, classes), strict=True), n_episodes))
     ]
 
 
-def run(dataset: Dataset, predictor: Predictor, shots: int, track: Track) -> Answers:
-    number = {label: n for n, label in enumerate(dataset.sizes)}
-    labels = [example.label for example in dataset.examples]
-    truth = np.array([number[label] for label in labels])
-    classes = [np.flatnonzero(truth == n) for n in number.values()]
-    episodes = draw(classes, shots, np.random.default_rng(shots))
+def draw_for_test(
+    classes: Sequence[Indices],
+    shots: int,
+    n_questions: int,
+    rng: np.random.Generator,
+    *,
+    repeat: bool = True,
+) -> list[Episode]:
+    """The questions of a test set take turns, with up to `shots` examples of every class."""
+    n_episodes = _enough(classes, shots, repeat)
+    passes = min(n_episodes, max(1, _ANSWERS // n_questions)) if repeat else 1
+    turns = np.array_split(np.tile(rng.permutation(n_questions), passes), n_episodes)
+    return [
+        Episode(np.concat([rng.permutation(images)[:shots] for images in classes]), queries, number)
+        for number, queries in enumerate(turns)
+    ]
 
-    rows = []
-    for episode, (support, queries) in enumerate(track(episodes, f"{shots}-shot", len(episodes))):
-        classifier = predictor.fit(
-            [labels[i] for i in support], [dataset.embeddings[i] for i in support]
-        )
-        for images in np.array_split(queries, math.ceil(len(queries) / _QUERIES_AT_ONCE)):
-            result = classifier.predict([dataset.embeddings[i] for i in images])
-            rows += [
-                {
-                    "episode": episode,
-                    "image": image,
-                    "truth": truth[image],
-                    "predicted": number[answer.label],
-                    "nearest": support[answer.nearest.index],
-                    "confidence": answer.confidence,
-                    "true_probability": answer.probabilities[labels[image]],
-                    "covered": labels[image] in answer.candidates,
-                    "n_candidates": len(answer.candidates),
-                    "unknown": answer.unknown,
-                }
-                for image, answer in zip(images, result.predictions, strict=True)
-            ]
-    return Answers(shots, **{name: np.array([row[name] for row in rows]) for name in rows[0]})
+
+def _enough(classes: Sequence[Indices], shots: int, repeat: bool) -> int:
+    """With many classes, one episode already averages over much luck in the choice of support."""
+    if not shots:
+        return 1
+    return max(5, min(_MOST_EPISODES, 400 // len(classes))) if repeat else 5

@@ -7,58 +7,107 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samovar_model.evaluation.episodes import Answers
+from samovar_model.evaluation.answers import Answers, Flags
 from samovar_model.evaluation.results import (
     Automation,
+    Baseline,
     Bin,
     Calibration,
+    ClassResult,
     Confusion,
     Cutoff,
+    Detection,
+    Estimate,
     Example,
     Mistake,
 )
 
-_Z = 1.96  # for 95% intervals
+Z = 1.96  # for 95% intervals
 _THRESHOLDS = (*(percent / 100 for percent in range(100)), 0.995, 0.999, 0.9999)
 
 
-def estimate(answers: Answers, chosen: NDArray[np.bool_] | None = None) -> dict[str, float]:
-    """The accuracy of the chosen answers, with a Wilson interval on their effective number.
+def estimate(
+    answers: Answers, chosen: Flags | None = None, hits: Flags | None = None
+) -> dict[str, float]:
+    """The share of the chosen answers that are right, or `hits`, with a Wilson interval.
 
     Asking about an image again adds no evidence, so the count starts from distinct images. It is
     then lowered twice: the same images also serve as support, which ties their answers together,
-    and the episodes are only a sample of the possible support sets.
+    and the draws are only a sample of the possible support sets.
     """
     index = slice(None) if chosen is None else np.flatnonzero(chosen)
-    weight, correct = answers.weight[index], answers.correct[index]
+    weight, correct = answers.weight[index], (answers.correct if hits is None else hits)[index]
     n_images = weight.sum()
     accuracy = float(np.average(correct, weights=weight))
 
-    support_share = answers.shots * (answers.truth.max() + 1) / answers.weight.sum()
-    relative_variance = (1 + support_share) / n_images
+    relative_variance = (1 + answers.support_share) / n_images
     if 0 < accuracy < 1:
-        by_episode = np.bincount(answers.episode[index], weight * (correct - accuracy)) / n_images
-        relative_variance += (by_episode**2).sum() / (accuracy * (1 - accuracy))
+        by_draw = np.bincount(answers.draw[index], weight * (correct - accuracy)) / n_images
+        relative_variance += (by_draw**2).sum() / (accuracy * (1 - accuracy))
     low, high = wilson(accuracy, 1 / relative_variance)
     return {"accuracy": accuracy, "low": low, "high": high}
 
 
 def wilson(share: float, n: float) -> tuple[float, float]:
     """Wilson's score interval, which stays sound for small n and for shares of 0 and 1."""
-    centre = (n * share + _Z**2 / 2) / (n + _Z**2)
-    margin = _Z * (n * share * (1 - share) + _Z**2 / 4) ** 0.5 / (n + _Z**2)
+    centre = (n * share + Z**2 / 2) / (n + Z**2)
+    margin = Z * (n * share * (1 - share) + Z**2 / 4) ** 0.5 / (n + Z**2)
     return max(0, min(share, centre - margin)), min(1, max(share, centre + margin))
 
 
-def confusions(answers: Answers, labels: Sequence[str]) -> list[Confusion]:
+def classes(answers: Answers) -> list[ClassResult]:
+    """Weakest first."""
+    found = []
+    for number in np.unique(answers.truth):
+        own, given = answers.truth == number, answers.predicted == number
+        recall = estimate(answers, own)
+        found.append(
+            ClassResult(
+                **recall,
+                label=answers.labels[number],
+                n_images=len(np.unique(answers.image[own])),
+                recall=recall["accuracy"],
+                precision=estimate(answers, given)["accuracy"] if given.any() else None,
+                known=answers.known[own].all(),
+            )
+        )
+    return sorted(found, key=lambda result: result.accuracy)
+
+
+def baseline(answers: Answers) -> Baseline:
+    sizes = np.bincount(answers.expected, answers.weight)
+    return Baseline(label=answers.labels[sizes.argmax()], accuracy=sizes.max() / sizes.sum())
+
+
+def detection(answers: Answers) -> Detection:
+    def flagged(chosen: Flags) -> Estimate | None:
+        return Estimate(**estimate(answers, chosen, answers.unknown)) if chosen.any() else None
+
+    both = answers.known.any() and not answers.known.all()
+    return Detection(
+        caught=flagged(~answers.known),
+        false_alarms=flagged(answers.known),
+        auroc=auroc(answers.novelty, ~answers.known, answers.weight) if both else None,
+    )
+
+
+def auroc(scores: NDArray[np.float64], positive: Flags, weight: NDArray[np.float64]) -> float:
+    """The chance that a positive scores above a negative; a tie counts half."""
+    _, rank = np.unique(scores, return_inverse=True)
+    positives, negatives = (np.bincount(rank, weight * kind) for kind in (positive, ~positive))
+    below = negatives.cumsum() - negatives / 2
+    return float(positives @ below / (positives.sum() * negatives.sum()))
+
+
+def confusions(answers: Answers) -> list[Confusion]:
     sizes = np.bincount(answers.truth, answers.weight)
     pairs = defaultdict(list)
     for row in np.flatnonzero(~answers.correct):
         pairs[answers.truth[row], answers.predicted[row]].append(row)
     found = [
         Confusion(
-            label=labels[truth],
-            predicted=labels[predicted],
+            label=answers.labels[truth],
+            predicted=answers.labels[predicted],
             share=answers.weight[rows].sum() / sizes[truth],
             n_images=len(set(answers.image[rows])),
         )
@@ -113,11 +162,9 @@ def automation(cutoffs: Sequence[Cutoff], target: float) -> Automation:
     )
 
 
-def mistakes(
-    answers: Answers, examples: Sequence[Example], labels: Sequence[str], count: int
-) -> list[Mistake]:
+def mistakes(answers: Answers, questions: Sequence[Example], count: int) -> list[Mistake]:
     """The images that were most often and most confidently wrong, each at its worst."""
-    harm = answers.confidence * ~answers.correct
+    harm = answers.sureness.clip(1e-9) * ~answers.correct
     by_image = np.bincount(answers.image, answers.weight * harm)
     found = []
     for image in np.argsort(-by_image, kind="stable")[: min(count, np.count_nonzero(by_image))]:
@@ -125,12 +172,14 @@ def mistakes(
         worst = rows[harm[rows].argmax()]
         found.append(
             Mistake(
-                **dict(examples[image]),
-                predicted=labels[answers.predicted[worst]],
+                **dict(questions[image]),
+                predicted=answers.labels[answers.predicted[worst]],
                 confidence=answers.confidence[worst],
+                novelty=answers.novelty[worst],
                 times_wrong=np.count_nonzero(harm[rows]),
                 times_asked=len(rows),
-                nearest=examples[answers.nearest[worst]],
+                nearest=answers.nearest[worst],
+                evidence=answers.evidence[worst],
             )
         )
     return found

@@ -1,13 +1,16 @@
 """One HTML page that needs nothing else: its plots are inline SVG and its thumbnails data URLs."""
 
 import base64
-from pathlib import Path
 
 import jinja2
 
+from samovar_datasets import DatasetError
 from samovar_model.errors import InputError
-from samovar_model.evaluation.results import Evaluation
-from samovar_model.images import thumbnail
+from samovar_model.evaluation.results import UNKNOWN, Evaluation, Example
+from samovar_model.images import overlay, thumbnail
+from samovar_model.results import Evidence
+
+_SIDE = 320
 
 
 def render(evaluation: Evaluation) -> str:
@@ -18,8 +21,10 @@ def render(evaluation: Evaluation) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "thumbnail": _data_url}
-    return environment.get_template("report.html").render(dict(evaluation))
+    environment.filters |= {"percent": percent, "thumbnail": _data_url, "chance": chance}
+    return environment.get_template("report.html").render(
+        dict(evaluation), this=evaluation, UNKNOWN=UNKNOWN
+    )
 
 
 def percent(share: float) -> str:
@@ -29,9 +34,18 @@ def percent(share: float) -> str:
     return f"{min(share, 0.999):.1%}" if 0.99 < share < 1 - 1e-9 else f"{share:.0%}"
 
 
-def _data_url(path: Path) -> str:
+def chance(p_value: float) -> str:
+    """What a paired test's p-value means."""
+    value = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    return f"{'more than chance' if p_value < 0.05 else 'could be chance'} ({value})"
+
+
+def _data_url(example: Example, evidence: Evidence | None = None) -> str:
     try:
-        jpeg = thumbnail(path.read_bytes(), 256)
-    except (OSError, InputError):  # it changed during the run, which is no reason to lose the run
+        if evidence:
+            jpeg = overlay(example.read(), evidence.map, evidence.box, side=_SIDE)
+        else:
+            jpeg = thumbnail(example.read(), _SIDE, box=example.box)
+    except (OSError, InputError, DatasetError):  # it has changed: no reason to lose the run
         jpeg = b""
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

@@ -1,9 +1,15 @@
 """What an evaluation finds. `samovar evaluate --format json` prints this as it is."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
+
+from samovar_model.inputs import Box
+from samovar_model.results import Evidence
+
+UNKNOWN = "(unknown)"  # as an answer, where the test set has classes that the classifier lacks
 
 
 class Estimate(BaseModel):
@@ -22,6 +28,46 @@ class ShotsResult(Estimate):
 class ClassResult(Estimate):
     label: str
     n_images: int
+    recall: float  # the same as `accuracy`
+    precision: float | None  # None if it was never the answer
+    known: bool  # if not, the classifier lacks it, and `unknown` is the right answer
+
+
+class Baseline(BaseModel):
+    """Always giving the answer that is right most often."""
+
+    label: str
+    accuracy: float
+
+
+class Detection(BaseModel):
+    """How well `unknown` finds the images of classes that the classifier lacks."""
+
+    caught: Estimate | None  # None where there are no such images
+    false_alarms: Estimate | None  # and where there are no others
+    auroc: float | None  # of `novelty`
+
+
+class Threshold(BaseModel):
+    """The highest threshold at which a class's recall reaches `target`."""
+
+    label: str
+    target: float
+    option: Literal["thresholds", "novelty_threshold"]  # which one to set
+    threshold: float
+    n_images: int
+    recall: float
+    low: float
+    high: float
+    false_alarms: float | None  # the share of the other images that it flags, if there are any
+    false_alarms_low: float | None
+    false_alarms_high: float | None
+    precision: float | None
+
+
+class RecallResult(Threshold):
+    assured: Threshold | None  # the highest whose whole interval reaches the target
+    n_needed: int | None  # the fewest images of the class that could assure it
 
 
 class Confusion(BaseModel):
@@ -62,15 +108,37 @@ class Automation(BaseModel):
 class Example(BaseModel):
     file: str  # relative to the folder
     label: str
-    path: Path = Field(exclude=True)
+    box: Box | None = None
+    path: Path | None = Field(default=None, exclude=True)
+    read: Callable[[], bytes] = Field(exclude=True, repr=False)
 
 
 class Mistake(Example):
     predicted: str
     confidence: float
+    novelty: float
     times_wrong: int
     times_asked: int
-    nearest: Example  # the most similar support image in that episode
+    nearest: Example | None  # the most similar support image in that episode
+    evidence: Evidence | None = Field(exclude=True)
+
+
+class Change(Example):
+    before: str
+    after: str
+    effect: Literal["fixed", "broken", "none"]
+
+
+class Comparison(BaseModel):
+    """From `other` to the evaluation that holds this, on one answer for each image."""
+
+    other: "Evaluation"
+    n_images: int
+    n_fixed: int
+    n_broken: int
+    p_value: float  # of McNemar's exact test, two-sided
+    significant: bool  # below 0.05
+    changes: list[Change]  # the broken first
 
 
 class Skipped(BaseModel):
@@ -80,18 +148,28 @@ class Skipped(BaseModel):
 
 
 class Evaluation(Estimate):
-    """Everything but `by_shots` is measured at `shots` examples a class."""
+    """With the protocol `shots`, it is measured at `shots` examples a class; else on them all."""
 
     folder: str
+    test: str | None
+    name: str  # the model, or the saved classifier and its revision
     model: str
+    revision: int | None
+    protocol: Literal["cross_validation", "shots", "test"]
     n_classes: int
     n_images: int
+    n_examples: int  # in a support set, on average
     shots: int
+    baseline: Baseline
     by_shots: list[ShotsResult]
     classes: list[ClassResult]  # weakest first
     confusions: list[Confusion]  # most frequent first
-    calibration: Calibration
+    detection: Detection | None  # where `unknown` counts as an answer
+    thresholds: list[RecallResult]
+    calibration: Calibration | None  # None with a single class, which is always 100% probable
     automation: list[Automation]
     cutoffs: list[Cutoff]
     mistakes: list[Mistake]  # worst first
     skipped: list[Skipped]
+    notes: list[str]
+    comparisons: list[Comparison] = []

@@ -1,0 +1,94 @@
+"""The threshold that catches a wanted share of a class, and what it costs in false alarms."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Collection, Mapping
+from decimal import ROUND_FLOOR, Decimal
+
+import numpy as np
+
+from samovar_model.errors import InputError
+from samovar_model.evaluation.answers import Answers, Flags, Shares
+from samovar_model.evaluation.measures import Z, estimate
+from samovar_model.evaluation.results import RecallResult, Threshold
+
+ANY_UNKNOWN = "unknown"  # stands for every class that the classifier lacks
+
+
+def check_targets(
+    targets: Mapping[str, float], asked: Collection[str], known: Collection[str]
+) -> None:
+    for label, target in targets.items():
+        if not 0 < target <= 1:
+            raise InputError(
+                f"a recall is above 0 and at most 1, and that of {label!r} is {target}"
+            )
+        if label not in asked and not (label == ANY_UNKNOWN and set(asked) - set(known)):
+            raise InputError(
+                f"there are no images of {label!r} to measure its recall on, only of "
+                + ", ".join(map(repr, sorted(asked)[:20])),
+                code="unknown_label",
+            )
+        if list(known) == [label]:
+            raise InputError(f"{label!r} is the only class; ask for the recall of what is not")
+
+
+def for_recall(answers: Answers, label: str, target: float) -> RecallResult:
+    """A class that the classifier has is caught by its probability, and any other by novelty."""
+    own = (
+        answers.truth == answers.labels.index(label) if label in answers.labels else ~answers.known
+    )
+    if not own.any():
+        raise InputError(f"no image of {label!r} could be tested", code="too_few_images")
+    by_novelty = not answers.known[own].any()
+    scores = (
+        answers.novelty if by_novelty else answers.probabilities[:, answers.watched.index(label)]
+    )
+    others = answers.known if by_novelty else ~own
+
+    def at(threshold: float) -> Threshold:
+        flagged: Flags = scores > threshold if by_novelty else scores >= threshold
+        recall = estimate(answers, own, flagged)
+        alarms = estimate(answers, others, flagged) if others.any() else {}
+        raised = flagged & (own | others)
+        return Threshold(
+            label=label,
+            target=target,
+            option="novelty_threshold" if by_novelty else "thresholds",
+            threshold=threshold,
+            n_images=len(np.unique(answers.image[own])),
+            recall=recall["accuracy"],
+            low=recall["low"],
+            high=recall["high"],
+            false_alarms=alarms.get("accuracy"),
+            false_alarms_low=alarms.get("low"),
+            false_alarms_high=alarms.get("high"),
+            precision=estimate(answers, raised, own)["accuracy"] if raised.any() else None,
+        )
+
+    steps = _steps(scores[own], scores[others])
+    observed = bisect_left(steps, True, key=lambda step: at(step).recall >= target - 1e-9)
+    assured = bisect_left(steps, True, lo=observed, key=lambda step: at(step).low >= target)
+    faultless = Z**2 * target / (1 - target) * (1 + answers.support_share) if target < 1 else None
+    return RecallResult(
+        **dict(at(steps[min(observed, len(steps) - 1)])),
+        assured=at(steps[assured]) if assured < len(steps) else None,
+        n_needed=faultless and math.ceil(faultless),
+    )
+
+
+def _steps(own: Shares, others: Shares) -> list[float]:
+    """From the highest down, a short number just under each of the class's scores."""
+    every = np.unique(np.concat([own, others]))
+    places = np.searchsorted(every, np.unique(own))[::-1]
+    return [_between(every[place - 1] if place else 0, every[place]) for place in places]
+
+
+def _between(lower: float, score: float) -> float:
+    """`score` rounded down, to two digits or as many as keep it above `lower`."""
+    under = Decimal(score * (1 - 1e-6))  # another machine's last digits must not undo it
+    for digits in range(2, 7):
+        rounded = under.quantize(Decimal(10) ** (under.adjusted() - digits + 1), ROUND_FLOOR)
+        if rounded > lower:
+            break
+    return float(rounded)
