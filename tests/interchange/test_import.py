@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import timm
 import torch
-from onnx.reference import ReferenceEvaluator
 from typer.testing import CliRunner
 
 from samovar_cli.main import app
@@ -106,8 +106,8 @@ def test_an_import_adapts_and_exports(tiny_model, picture, tmp_path, monkeypatch
     assert "4 classes" in samovar(
         "export", tmp_path / "data", "--model", adapted, "--out", tmp_path / "colours.onnx"
     )
-    evaluator = ReferenceEvaluator(str(tmp_path / "colours.onnx"))
-    (label,) = evaluator.run(["label"], {"pixels": preprocess(picture("red", 9), 16)[None]})
+    session = onnxruntime.InferenceSession(tmp_path / "colours.onnx")
+    (label,) = session.run(["label"], {"pixels": preprocess(picture("red", 9), 16)[None]})
     assert label.tolist() == [2]
 
 

@@ -8,6 +8,7 @@ import typer
 
 from samovar_cli import options
 from samovar_cli.output.terminal import warn
+from samovar_datasets import write_whole
 
 _Channels = tuple[float, float, float] | None
 
@@ -84,5 +85,5 @@ def export(
         for warning in classifier.warnings:
             warn(warning.message, *warning.files or [])
         graph = classifier.to_onnx(**chosen)
-    out.write_bytes(graph)
+    write_whole(out, graph)
     print(f"Wrote {out}: {len(classifier.labels):,} classes, {len(graph) / 1e6:.1f} MB")

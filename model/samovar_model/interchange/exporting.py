@@ -36,26 +36,10 @@ def to_onnx(model: Model, fit: Fit, labels: list[str], options: Options) -> byte
     features = Traced(op, "backbone/features", np.ones((1, model.n_features), np.float32))
     answers = {name: x[0] for name, x in _answer(fit, features, labels, options).items()}
 
-    # One image at a time, as the service runs them, so that none depends on its neighbours.
     file = _backbone(model)
-    body = file.graph
-    body.node.insert(0, helper.make_node("Unsqueeze", ["image", "first"], ["backbone/pixels"]))
-    body.node.insert(0, helper.make_node("Constant", [], ["first"], value_ints=[0]))
-    body.node.extend(op.nodes)
-    body.initializer.extend(op.constants)
-    del body.input[:], body.output[:], body.value_info[:]
-    body.input.append(
-        helper.make_tensor_value_info("image", onnx.TensorProto.UINT8, (size, size, 3))
-    )
-    body.output.extend(_declare(x.name, x) for x in answers.values())
-    file.graph.CopyFrom(
-        helper.make_graph(
-            [helper.make_node("Scan", ["pixels"], list(answers), body=body, num_scan_inputs=1)],
-            "classifier",
-            [helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, ("B", size, size, 3))],
-            [_declare(name, x, "B") for name, x in answers.items()],
-        )
-    )
+    file.graph.node.extend(op.nodes)
+    file.graph.initializer.extend(op.constants)
+    file.graph.CopyFrom(_for_each_image(file.graph, size, answers))
     metadata = {
         "labels": json.dumps(labels),
         "image_size": str(size),
@@ -115,6 +99,34 @@ def _backbone(model: Model) -> onnx.ModelProto:
     file.opset_import.append(helper.make_opsetid("", max(opset, _OPSET)))
     file.ir_version = max(file.ir_version, 9)
     return onnx.compose.add_prefix(file, "backbone/", inplace=True)
+
+
+def _for_each_image(
+    body: onnx.GraphProto, size: int, answers: dict[str, Traced]
+) -> onnx.GraphProto:
+    """Run the body on one image at a time, as the service does, so none depends on a neighbour.
+
+    Unlike Scan, Loop leaves the batch's size unknown. The runtime then fuses the same operators
+    as in the service, and 8-bit rounding has no last-place differences to amplify.
+    """
+    step = onnx.parser.parse_graph("""
+        step (int64 index, bool go) => (bool again) <int64[1] zero = {0}, int64[1] one = {1}> {
+            again = Identity(go)
+            start = Add(index, zero)
+            stop = Add(index, one)
+            "backbone/pixels" = Slice(pixels, start, stop)
+        }""")
+    step.node.extend(body.node)
+    step.initializer.extend(body.initializer)
+    step.output.extend(_declare(x.name, x) for x in answers.values())
+    nodes = [
+        helper.make_node("Shape", ["pixels"], ["batch"], end=1),
+        helper.make_node("Squeeze", ["batch"], ["count"]),
+        helper.make_node("Loop", ["count", ""], list(answers), body=step),
+    ]
+    pixels = helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, ("B", size, size, 3))
+    outputs = [_declare(name, x, "B") for name, x in answers.items()]
+    return helper.make_graph(nodes, "classifier", [pixels], outputs)
 
 
 def _declare(name: str, x: Traced, *batch: str) -> onnx.ValueInfoProto:

@@ -19,9 +19,18 @@ from samovar_model.heads.gaussian import Array
 
 _ELEMENTWISE = {
     **{name: name.title() for name in ("abs", "exp", "log", "sqrt", "tanh", "where", "greater")},
-    "add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "pow": "Pow",
-    "negative": "Neg", "maximum": "Max", "minimum": "Min", "isinf": "IsInf", "equal": "Equal",
-    "greater_equal": "GreaterOrEqual", "matmul": "MatMul",
+    "add": "Add",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "divide": "Div",
+    "pow": "Pow",
+    "negative": "Neg",
+    "maximum": "Max",
+    "minimum": "Min",
+    "isinf": "IsInf",
+    "equal": "Equal",
+    "greater_equal": "GreaterOrEqual",
+    "matmul": "MatMul",
 }
 
 
