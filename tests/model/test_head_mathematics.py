@@ -7,8 +7,7 @@ from scipy import integrate, special, stats
 from torch.distributions import Normal, kl_divergence
 
 from samovar_model.bundle import Bundle
-from samovar_model.heads.algebra import held_out_cosines, whitener
-from samovar_model.heads.base import class_means, unit
+from samovar_model.heads.algebra import class_means, held_out_cosines, unit, whitener
 from samovar_model.heads.gaussian import Gaussian
 from samovar_model.inference.novelty import Signals, novelty
 from samovar_model.inference.sampling import candidates, predictive

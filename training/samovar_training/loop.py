@@ -9,7 +9,7 @@ from torch import Tensor
 
 from samovar_model.bundle import Bundle
 from samovar_model.errors import SamovarError
-from samovar_model.heads import WhitenedHead
+from samovar_model.heads import SpaceHead
 from samovar_training.data.images import load_images
 from samovar_training.data.splits import Splits, find_splits, require_size
 from samovar_training.models.covariance import covariance_prior
@@ -70,7 +70,7 @@ def _begin(trainer: Trainer, splits: Splits) -> Checkpoint:
     if recipe.start_from:
         params = Bundle.load(recipe.start_from).params
         trainer.learner.load_head({name: params[name] for name in trainer.learner.params})
-    elif isinstance(recipe.head, WhitenedHead):
+    elif isinstance(recipe.head, SpaceHead):
         prior = covariance_prior(recipe.head, images)
         for own in (trainer.learner.params, trainer.learner.posterior_params):
             own.load_state_dict(prior, strict=False)

@@ -20,7 +20,7 @@ from pydantic import (
 from samovar_model.backbones import AnyBackbone, BackboneSpec, OnnxFile
 from samovar_model.bundle import Bundle
 from samovar_model.errors import InputError
-from samovar_model.heads import AnyHead
+from samovar_model.heads import AnyHead, SpaceHead
 from samovar_training.data.benchmarks import BenchmarkName
 from samovar_training.models.backbones import Trainable
 
@@ -54,6 +54,10 @@ class EpisodeSettings(_Section):
     n_pooled_queries: NonNegativeInt = 0  # if set, training draws so many in all, of any classes
     varied: bool = False  # ways and shots differ between episodes, up to n_way and n_shot
     hard_share: float = Field(0.0, ge=0, le=1)  # of episodes, whose classes are neighbours
+    large_share: float = Field(0.0, ge=0, le=1)  # of varied ones: five times the ways or the shots
+    # For a head that reads names, the shares of varied episodes in which
+    misnamed_share: float = Field(0.3, ge=0, le=1)  # they are shuffled or mean nothing,
+    unshown_share: float = Field(0.25, ge=0, le=1)  # and some classes, or all, have no examples
     per_step: PositiveInt = 4  # for each process
 
     @property
@@ -121,8 +125,13 @@ class Recipe(_Section):
                 raise ValueError(f"image_size must be a multiple of {self.backbone.patch}")
             if self.head.kind == "whitened" and self.head.n_views != self.backbone.n_views:
                 raise ValueError(f"head.n_views must be the backbone's {self.backbone.n_views}")
-        elif self.head.kind == "whitened" or self.episodes.hard_share:
-            raise ValueError("hard episodes and the whitened head need a frozen backbone")
+            if (
+                self.head.kind == "calibrated"
+                and len(self.head.view_widths) != self.backbone.n_views
+            ):
+                raise ValueError(f"head.view_widths must be the backbone's {self.backbone.n_views}")
+        elif isinstance(self.head, SpaceHead) or self.episodes.hard_share:
+            raise ValueError("hard episodes and heads that whiten need a frozen backbone")
         if self.head.kind == "prototypes" and self.objective.kind != "mc":
             raise ValueError("prototypes have no variance for a KL term: set objective.kind=mc")
         return self

@@ -4,14 +4,27 @@ from typing import Annotated, TypeAlias
 
 from pydantic import Field
 
-from samovar_model.heads.base import Floats, Noise, Task, class_means
+from samovar_model.heads.algebra import class_means
+from samovar_model.heads.base import Floats, Noise, Task
+from samovar_model.heads.calibrated import CalibratedHead
 from samovar_model.heads.gaussian import Gaussian
 from samovar_model.heads.paper import PaperHead
 from samovar_model.heads.prototypes import PrototypeHead
+from samovar_model.heads.space import SpaceHead
 from samovar_model.heads.whitened import WhitenedHead
 
-__all__ = ["AnyHead", "Floats", "Gaussian", "Noise", "Task", "WhitenedHead", "class_means"]
+__all__ = [
+    "AnyHead",
+    "CalibratedHead",
+    "Floats",
+    "Gaussian",
+    "Noise",
+    "SpaceHead",
+    "Task",
+    "WhitenedHead",
+    "class_means",
+]
 
 AnyHead: TypeAlias = Annotated[
-    WhitenedHead | PaperHead | PrototypeHead, Field(discriminator="kind")
+    CalibratedHead | WhitenedHead | PaperHead | PrototypeHead, Field(discriminator="kind")
 ]

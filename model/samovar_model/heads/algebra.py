@@ -1,11 +1,37 @@
-"""Linear algebra for task whitening, on the array API."""
+"""The linear algebra of the heads, on the array API."""
 
 from dataclasses import dataclass
 
 from array_api_compat import array_namespace, device
 
-from samovar_model.heads.base import class_means
 from samovar_model.heads.gaussian import Array
+
+
+def class_means(features: Array, members: Array) -> tuple[Array, Array]:
+    """Each class's mean (…, N, D), 0 if it is empty, and size (…, N), from one-hot labels."""
+    xp = array_namespace(members)
+    counts = xp.sum(members, axis=-2)
+    return members.mT @ features / xp.clip(counts[..., None], min=1), counts
+
+
+def unit(vectors: Array) -> Array:
+    """Scale to length 1 along the last axis. A zero vector stays zero, with a finite gradient."""
+    xp = array_namespace(vectors)
+    return vectors / xp.sqrt(xp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)
+
+
+def sigmoid(x: Array) -> Array:
+    return (1 + array_namespace(x).tanh(x / 2)) / 2  # which cannot overflow
+
+
+def softmax(logits: Array) -> Array:
+    return array_namespace(logits).exp(log_softmax(logits))
+
+
+def log_softmax(logits: Array) -> Array:
+    xp = array_namespace(logits)
+    shifted = logits - xp.max(logits, axis=-1, keepdims=True)
+    return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)

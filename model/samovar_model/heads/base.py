@@ -7,13 +7,14 @@ A leading … stands for the episodes of a training step; serving has none.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, TypeAlias
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from samovar_model.heads.algebra import held_out_cosines, unit
 from samovar_model.heads.gaussian import Array, Gaussian
 
 Floats: TypeAlias = NDArray[np.float32]
@@ -38,6 +39,13 @@ class GaussianLogits:
     mean: Array  # (…, Q, N)
     std: Array  # (…, Q, N)
 
+    @classmethod
+    def of(cls, weights: Gaussian, inputs: Array) -> Self:
+        """Of inputs (…, Q, D), under weights with one variance for each class."""
+        xp = array_namespace(inputs)
+        variance = xp.vecdot(inputs, inputs)[..., None] * weights.var.mT
+        return cls(inputs @ weights.mean.mT, xp.sqrt(variance))
+
     def draw(self, noise: Noise) -> Array:
         return self.mean + self.std * noise((*self.mean.shape[:-2], 1, self.mean.shape[-1]))
 
@@ -60,7 +68,10 @@ class Head(BaseModel, ABC):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    whitens: ClassVar[bool] = False  # whether its tasks embed by the within-class scatter
+    @property
+    def reads_names(self) -> bool:
+        """Whether it uses classes' names, and so can take a class with no examples."""
+        return False
 
     @abstractmethod
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
@@ -71,21 +82,18 @@ class Head(BaseModel, ABC):
         return {name: value.shape for name, value in params.items()}
 
     @abstractmethod
-    def encode_task(self, params: Params, support: Array, members: Array) -> Task:
-        """Shape the head to support features (…, S, D) with one-hot labels (…, S, N)."""
+    def encode_task(
+        self, params: Params, support: Array, members: Array, names: Array | None = None
+    ) -> Task:
+        """Shape the head to support features (…, S, D) with one-hot labels (…, S, N).
+
+        `names` (…, N, T) are the classes' embedded names, for a head that reads them.
+        """
+
+    def held_out(self, embedded: Array, members: Array) -> Array:
+        """The embedded support set's `held_out_cosines`: (…, S, N)."""
+        return held_out_cosines(embedded, members, whitened=False)
 
     def describe(self, params: Params, features: Array) -> Array:
         """Unit vectors (…, Q, D) whose cosine says how alike two images are, in any task."""
         return unit(features)
-
-
-def class_means(features: Array, members: Array) -> tuple[Array, Array]:
-    """Each class's mean (…, N, D) and size (…, N), from one-hot labels (…, S, N)."""
-    counts = array_namespace(members).sum(members, axis=-2)
-    return members.mT @ features / counts[..., None], counts
-
-
-def unit(vectors: Array) -> Array:
-    """Scale to length 1 along the last axis. A zero vector stays zero, with a finite gradient."""
-    xp = array_namespace(vectors)
-    return vectors / xp.sqrt(xp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)

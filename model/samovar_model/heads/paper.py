@@ -37,7 +37,9 @@ class PaperHead(Head):
             params["weight_mean_w2"] *= 0
         return {name: value.astype(np.float32) for name, value in params.items()}
 
-    def encode_task(self, params: Params, support: Array, members: Array) -> Task:
+    def encode_task(
+        self, params: Params, support: Array, members: Array, names: Array | None = None
+    ) -> Task:
         return (_LinearTask if self.classifier == "linear" else _CosineTask)(self, params)
 
 

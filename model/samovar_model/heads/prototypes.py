@@ -17,7 +17,9 @@ class PrototypeHead(Head):
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
         return {}
 
-    def encode_task(self, params: Params, support: Array, members: Array) -> Task:
+    def encode_task(
+        self, params: Params, support: Array, members: Array, names: Array | None = None
+    ) -> Task:
         return _PrototypeTask()
 
 

@@ -11,11 +11,13 @@ import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from samovar_model.heads.base import Floats, Params, unit
+from samovar_model.heads.algebra import sigmoid, unit
+from samovar_model.heads.base import Floats, Params
 from samovar_model.heads.gaussian import Array
 from samovar_model.inference.support import Support
 
-N_SIGNALS = 12
+N_SIGNALS, N_NAME_SIGNALS = 12, 3
+BY_EXAMPLES, BY_NAMES = "novelty", "name_novelty"  # the two networks, as their numbers' names start
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class Signals:
             support.descriptions,
             support.classes,
             means / lengths[:, None],
-            unit(support.means),
+            unit(support.means[:, : means.shape[1]]),  # without what a head appends for names
             lengths,
             counts,
             np.array(context, np.float32),
@@ -59,7 +61,7 @@ class Signals:
         xp = array_namespace(descriptions)
         to_means = descriptions @ self.means.mT  # (Q, N)
         to_examples = descriptions @ self.examples.mT  # (Q, S)
-        in_task = unit(embedded) @ self.directions.mT  # (Q, N)
+        in_task = unit(embedded[:, : self.directions.shape[1]]) @ self.directions.mT  # (Q, N)
         best = xp.argmax(in_task, axis=1)
         columns = [
             xp.max(in_task, axis=1),
@@ -75,26 +77,48 @@ class Signals:
         return xp.concat([xp.stack(columns, axis=1), context], axis=1)
 
 
+@dataclass(frozen=True, eq=False)
+class NameSignals:
+    """The same for classes that have only names: how well the best of those fits a query."""
+
+    names: Floats  # (N, T)
+
+    def __call__(self, features: Array) -> Array:
+        """Signals (Q, N_NAME_SIGNALS) of queries (Q, D)."""
+        xp, (n_way, width) = array_namespace(features), self.names.shape
+        matches = 10 * features[:, -width:] @ self.names.mT  # a name that fits has about 1
+        best = xp.max(matches, axis=1)
+        return xp.stack([best, xp.mean(matches, axis=1), xp.ones_like(best) / n_way], axis=1)
+
+
 def novelty_shapes(params: Params) -> dict[str, tuple[int, ...]]:
-    """What the network's numbers must be, given the hidden units that these ones have."""
+    """What the networks' numbers must be, given the hidden units that these ones have."""
     hidden = np.size(params.get("novelty_out", 0))
+    networks = {BY_EXAMPLES: N_SIGNALS}
+    if "name_trust" in params:  # the head reads names
+        networks[BY_NAMES] = N_NAME_SIGNALS
     return {
-        "novelty_in": (N_SIGNALS, hidden),
-        "novelty_shift": (hidden,),
-        "novelty_out": (hidden,),
-        "novelty_skip": (N_SIGNALS,),
-        "novelty_bias": (1,),
+        f"{network}_{part}": shape
+        for network, n_signals in networks.items()
+        for part, shape in [
+            ("in", (n_signals, hidden)),
+            ("shift", (hidden,)),
+            ("out", (hidden,)),
+            ("skip", (n_signals,)),
+            ("bias", (1,)),
+        ]
     }
 
 
-def novelty_logit(params: Params, signals: Array) -> Array:
-    """The network, on NumPy arrays or torch tensors: (Q, N_SIGNALS) to (Q,)."""
-    hidden = array_namespace(signals).tanh(signals @ params["novelty_in"] + params["novelty_shift"])
-    linear = signals @ params["novelty_skip"]
-    return hidden @ params["novelty_out"] + linear + params["novelty_bias"]
+def novelty_logit(params: Params, signals: Array, network: str = BY_EXAMPLES) -> Array:
+    """A network, on NumPy arrays or torch tensors: (Q, signals) to (Q,)."""
+    xp = array_namespace(signals)
+    hidden = xp.tanh(signals @ params[f"{network}_in"] + params[f"{network}_shift"])
+    linear = signals @ params[f"{network}_skip"]
+    return hidden @ params[f"{network}_out"] + linear + params[f"{network}_bias"]
 
 
-def novelty(params: Params, signals: Array) -> Array:
+def novelty(params: Params, signals: Array, network: str = BY_EXAMPLES) -> Array:
     """From 0 to 1. A gentle sigmoid, so that thresholds other than one half are of use."""
     xp = array_namespace(signals)
-    return (1 + xp.tanh(xp.astype(novelty_logit(params, signals), xp.float64) / 4)) / 2
+    return sigmoid(xp.astype(novelty_logit(params, signals, network), xp.float64) / 2)

@@ -9,21 +9,25 @@ from itertools import islice
 
 import numpy as np
 
+from samovar_model.heads.base import Floats
 from samovar_model.inference.fit import Finding
 from samovar_model.inference.support import Support
 
 _MOST_OF_A_KIND = 10
 _SAME_PICTURE = 0.04  # cosine distance, as a share of the support set's spread
 _FEWEST_TO_JUDGE = 3  # examples in a class
+_CLEARLY_BETTER = 0.02, 0.02  # cosine to a name: always, and more over √examples
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnosis:
     support: Support
     labels: Sequence[str]
+    features: Floats  # (S, D)
+    names: Floats | None  # (N, T), the labels as the model reads them
 
     def warnings(self) -> list[Finding]:
-        checks = [self._conflicts(), self._mislabelled(), self._alike()]
+        checks = [self._conflicts(), self._mislabelled(), self._alike(), self._misnamed()]
         return [warning for check in checks for warning in islice(check, _MOST_OF_A_KIND)]
 
     def _conflicts(self) -> Iterator[Finding]:
@@ -75,5 +79,26 @@ class Diagnosis:
                 np.flatnonzero((classes == a) | (classes == b)).tolist(),
             )
 
+    def _misnamed(self) -> Iterator[Finding]:
+        """A name that clearly prefers another class's examples, which clearly prefer it too."""
+        if self.names is None:
+            return
+        support, names = self.support, self.names[self.support.shown]
+        matches = self.features[:, -names.shape[1] :] @ names.T
+        matches = np.add.reduceat(matches, support.starts) / support.counts[:, None]  # (N, names)
+        own = matches.diagonal()
+        noise = np.minimum.outer(support.counts, support.counts) ** -0.5
+        excess = (
+            matches - np.maximum.outer(own, own) - _CLEARLY_BETTER[0] - _CLEARLY_BETTER[1] * noise
+        )
+        for name in np.argsort(-excess.max(0), kind="stable"):
+            if excess[other := excess[:, name].argmax(), name] > 0:
+                yield Finding(
+                    "suspect_name",
+                    f"The name {self._name(name)} fits the examples of {self._name(other)} "
+                    "better than its own. Check that the labels are not mixed up.",
+                    np.flatnonzero(support.classes == other).tolist(),
+                )
+
     def _name(self, number: int) -> str:
-        return f"'{self.labels[number]}'"
+        return f"'{self.labels[self.support.shown[number]]}'"

@@ -3,13 +3,18 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
+import numpy as np
+from array_api_compat import array_namespace
+
 from samovar_model.backbones import Embedder
-from samovar_model.heads.base import Floats, Head, Logits, Params, class_means, unit
+from samovar_model.heads.algebra import class_means, unit
+from samovar_model.heads.base import Floats, Head, Logits, Params
 from samovar_model.heads.gaussian import Array
 from samovar_model.inference.fit import Answers, Finding, SupportSet
-from samovar_model.inference.novelty import Signals, novelty
+from samovar_model.inference.novelty import BY_NAMES, NameSignals, Signals, novelty
 from samovar_model.inference.sampling import predictive
 from samovar_model.inference.support import Support, one_hot
 from samovar_model.inference.warnings import Diagnosis
@@ -24,7 +29,8 @@ class WholeImageFit:
     conditioning: Floats | None  # (D,), the task as TEN takes it
     support: Support
     directions: Floats  # (S, D), the examples' features at unit length
-    signals: Signals
+    signals: Signals | None  # None where there are no examples
+    name_signals: NameSignals | None  # None where every class has some
     findings: list[Finding]
 
     @classmethod
@@ -36,16 +42,27 @@ class WholeImageFit:
         examples: SupportSet,
         cancelled: threading.Event | None,
     ) -> Self:
-        features = embedder.features(examples.embeddings, None, cancelled)  # (S, D)
+        names = None
+        if examples.use_names and head.reads_names:
+            names = embedder.embed_texts(_texts(examples), cancelled)  # (N, T)
+        if examples.embeddings:
+            features = embedder.features(examples.embeddings, None, cancelled)  # (S, D)
+        else:
+            features = np.empty((0, params["fixed_mean"].size), np.float32)
         conditioning = None
         if embedder.backbone.task_conditioned:
             conditioning = class_means(features, one_hot(examples.classes))[0].mean(0)
             features = embedder.features(examples.embeddings, conditioning, cancelled)
-        support = Support.of(head, params, features, examples.classes)
-        findings = Diagnosis(support, examples.labels).warnings()
-        return cls(
-            head, params, conditioning, support, unit(features), Signals.of(support), findings
-        )
+        support = Support.of(head, params, features, examples.classes, names)
+
+        signals, name_signals, findings = None, None, []
+        if examples.embeddings:
+            signals = Signals.of(support)
+            findings = Diagnosis(support, examples.labels, features, names).warnings()
+        if names is not None and len(support.shown) < len(names):
+            name_signals = NameSignals(np.delete(names, support.shown, axis=0))
+        directions = unit(features)
+        return cls(head, params, conditioning, support, directions, signals, name_signals, findings)
 
     @property
     def descriptions(self) -> Floats:
@@ -71,8 +88,16 @@ class WholeImageFit:
 
     def read(self, features: Array) -> tuple[Logits, Array]:
         """The logits and novelty of queries (Q, D). Export traces this, so it is all array API."""
-        embedded = self.support.task.embed(features)
-        signals = self.signals(self.head.describe(self.params, features), embedded)
-        return self.support.task.logits(self.support.weights, embedded), novelty(
-            self.params, signals
-        )
+        xp, task = array_namespace(features), self.support.task
+        embedded, novelties = task.embed(features), []
+        if self.signals:
+            signals = self.signals(self.head.describe(self.params, features), embedded)
+            novelties.append(novelty(self.params, signals))
+        if self.name_signals:
+            novelties.append(novelty(self.params, self.name_signals(features), BY_NAMES))
+        return task.logits(self.support.weights, embedded), reduce(xp.minimum, novelties)
+
+
+def _texts(examples: SupportSet) -> list[str]:
+    pairs = zip(examples.labels, examples.descriptions, strict=True)
+    return [f"{label}, {description}" if description else label for label, description in pairs]

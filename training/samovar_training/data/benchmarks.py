@@ -10,11 +10,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from samovar_datasets import Item, find_images
 from samovar_model.errors import InputError
-from samovar_model.folders import find_images
 
 BenchmarkName: TypeAlias = Literal["mini-imagenet", "fc100", "cifar-fs"]
-Source: TypeAlias = Path | NDArray[np.uint8]  # an image file, or its pixels (H, W, 3)
+Source: TypeAlias = Item | Path | NDArray[np.uint8]  # an image file, or its pixels (H, W, 3)
 
 N_CLASSES = 100
 CLASS_SIZE = 600

@@ -8,8 +8,10 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from samovar_model.heads import Noise
-from samovar_training.data.images import ImageSet
+from samovar_training.data.images import N_CODES, ImageSet
 from samovar_training.recipe import EpisodeSettings
+
+_LARGER = 5  # times the usual limit
 
 
 class Randomness:
@@ -42,6 +44,7 @@ class Episodes:
     inputs: Tensor  # pixels (E, S + Q, H, W, 3) or features (E, S + Q, D)
     members: Tensor  # one-hot labels (E, S + Q, N)
     n_support: int
+    names: Tensor | None = None  # (E, N, T), for a head that reads them
 
     def split(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """Part anything (E, S + Q, …) into the support set's share and the queries'."""
@@ -68,22 +71,33 @@ def _draw_batch(
     images: ImageSet, settings: EpisodeSettings, count: int, random: Randomness
 ) -> Episodes:
     domain = images.domains[random.host.integers(len(images.domains))]
+    if settings.varied and _happens(settings.large_share, random):
+        settings, domain = _enlarge(images, settings, domain, random)
     n_way = min(settings.n_way, len(domain))
     if settings.varied:
         n_way = int(random.host.integers(2, n_way + 1))
     ranks = random.uniform(count, len(domain))
-    if settings.hard_share and random.host.random() < settings.hard_share:
+    if _happens(settings.hard_share, random):
         directions = images.directions[domain.start : domain.stop]
         ranks = directions[ranks.argmax(dim=1)] @ directions.T  # likeness to one class
     classes = domain.start + ranks.topk(n_way).indices  # (E, N)
     sizes = images.sizes[classes]
+
+    names = None if images.names is None else images.names[classes]
+    n_shown = n_way
+    if settings.varied and names is not None and images.codes is not None:
+        if _happens(settings.unshown_share, random):
+            n_shown = 0 if _happens(1 / 3, random) else int(random.host.integers(1, n_way))
+        elif _happens(settings.misnamed_share, random):
+            names = _misname(names, images.codes, random)
 
     ways = torch.arange(n_way, device=random.device)
     if settings.varied:
         shots = torch.as_tensor(
             _vary_shots(n_way, settings.n_shot, random.host), device=ways.device
         )
-        support = ways.repeat_interleave(shots.minimum(sizes[0] - settings.n_query))
+        shown = random.uniform(n_way).argsort() < n_shown if n_shown < n_way else True
+        support = ways.repeat_interleave(shots.minimum(sizes[0] - settings.n_query) * shown)
     else:
         support = ways.repeat_interleave(settings.n_shot)
     if settings.n_pooled_queries:
@@ -100,7 +114,33 @@ def _draw_batch(
     shuffled = images.starts[classes, None] + keys.topk(depth).indices  # (E, N, depth)
     turns = (members.cumsum(dim=1) * members).sum(dim=-1) - 1  # (E, S + Q)
     picks = shuffled.flatten(1).gather(1, labels * depth + turns)
-    return Episodes(images.inputs[picks], members.float(), len(support))
+    return Episodes(images.inputs[picks], members.float(), len(support), names)
+
+
+def _happens(chance: float, random: Randomness) -> bool:
+    return chance > 0 and random.host.random() < chance
+
+
+def _enlarge(
+    images: ImageSet, settings: EpisodeSettings, domain: range, random: Randomness
+) -> tuple[EpisodeSettings, range]:
+    """Many examples of a few classes, or a few examples of many classes from all the domains."""
+    if _happens(0.5, random):
+        deep = {"n_way": max(2, settings.n_way // 4), "n_shot": _LARGER * settings.n_shot}
+        return settings.model_copy(update=deep), domain
+    wide = {"n_way": _LARGER * settings.n_way, "n_shot": min(3, settings.n_shot), "n_query": 2}
+    return settings.model_copy(update=wide), range(images.domains[0].start, images.domains[-1].stop)
+
+
+def _misname(names: Tensor, codes: Tensor, random: Randomness) -> Tensor:
+    """Names (E, N, T) as careless users give them: mixed up, or meaningless for some or all."""
+    n_way = names.shape[1]
+    if _happens(0.25, random):
+        return names.roll(1, dims=1)
+    start = N_CODES * int(random.host.integers(len(codes) // N_CODES))
+    meaningless = codes[(start + torch.arange(n_way, device=codes.device)) % len(codes)]
+    share = 0.4 if _happens(1 / 3, random) else 1
+    return torch.where(random.uniform(n_way, 1) < share, meaningless, names)
 
 
 def _vary_shots(n_way: int, most: int, rng: np.random.Generator) -> list[int]:

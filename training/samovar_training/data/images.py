@@ -5,27 +5,38 @@ import io
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from PIL import Image
 from platformdirs import user_cache_path
 from torch import Tensor
 
-from samovar_model import Embedding, Query
-from samovar_model.backbones import BackboneSpec, Device, Embedder, preprocess, usable_cores
+from samovar_datasets import DatasetError, Item
+from samovar_model import Box, Query
+from samovar_model.backbones import Backbone, BackboneSpec, Embedder, preprocess, usable_cores
 from samovar_model.bundle import Bundle
-from samovar_model.errors import InputError
+from samovar_model.errors import InputError, ModelError
+from samovar_model.heads import Floats
 from samovar_training.data.benchmarks import Source
 from samovar_training.data.splits import Split
 from samovar_training.recipe import Recipe
 from samovar_training.runs.files import write_atomically
-from samovar_training.runs.progress import track
+from samovar_training.runs.progress import say, track
+
+# Labels as users write them when they do not name their classes, in four styles.
+N_CODES = 20  # of each style
+_CODES = [
+    style.format(number=number, letter=chr(ord("A") + number), part=4000 + 137 * number)
+    for style in ("{number}", "class {number}", "type {letter}", "{letter}{part}")
+    for number in range(N_CODES)
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,8 @@ class ImageSet:
     sizes: Tensor  # (C,)
     largest: int  # the most images in a class, kept here so that nobody asks a GPU for it
     domains: list[range]  # of classes
+    names: Tensor | None = None  # (C, T), embedded, for a head that reads them
+    codes: Tensor | None = None  # (any, T), names that mean nothing
 
     @cached_property
     def directions(self) -> Tensor:
@@ -58,26 +71,45 @@ class ImageSet:
 
 
 def load_images(split: Split, recipe: Recipe, device: torch.device) -> ImageSet:
-    """Read every image the way that serving will."""
+    """Read every image, and every class's name, the way that serving will."""
     sources = [source for classes in split for images in classes.values() for source in images]
-    if isinstance(recipe.backbone, BackboneSpec):
-        where: Device = "cpu" if device.type == "cpu" else "auto"
-        folder = Bundle.load(recipe.start_from).folder if recipe.start_from else Path()
-        backbone = recipe.backbone.open(folder, recipe.image_size, where, "auto")
-        with closing(Embedder(backbone)) as embedder:
-            inputs = _read_all(sources, lambda data: _cached_features(embedder, data))
-    else:
-        inputs = _read_all(sources, lambda data: preprocess(data, recipe.image_size))
     sizes = [[len(images) for images in classes.values()] for classes in split]
-    return ImageSet.of(inputs.to(device), sizes)
+    if not isinstance(recipe.backbone, BackboneSpec):
+        pixels = _read_all(sources, lambda data, box: preprocess(data, recipe.image_size, box=box))
+        return ImageSet.of(pixels.to(device), sizes)
+
+    with closing(Embedder(_open(recipe.backbone, recipe, device))) as embedder:
+        images = ImageSet.of(_read_all(sources, partial(_features, embedder)).to(device), sizes)
+        if not recipe.head.reads_names:
+            return images
+        labels = [label for classes in split for label in classes]
+        if recipe.data.domains:
+            labels = [label.partition("/")[2] for label in labels]
+        names, codes = (_texts(embedder, texts).to(device) for texts in (labels, _CODES))
+        return replace(images, names=names, codes=codes)
 
 
-def _read_all(sources: Sequence[Source], convert: Callable[[bytes], NDArray[Any]]) -> Tensor:
+def _open(spec: BackboneSpec, recipe: Recipe, device: torch.device) -> Backbone:
+    """On this process's own device, or on the CPU where only torch can use the GPU."""
+    folder = Bundle.load(recipe.start_from).folder if recipe.start_from else Path()
+    try:
+        return spec.open(folder, recipe.image_size, str(device), "auto")
+    except ModelError as error:
+        if error.code != "cuda_unavailable":
+            raise
+        say(f"Features are extracted on the CPU. {error}")
+        return spec.open(folder, recipe.image_size, "cpu", "auto")
+
+
+def _read_all(
+    sources: Sequence[Source], convert: Callable[[bytes, Box | None], NDArray[Any]]
+) -> Tensor:
     def read(source: Source) -> Tensor:
         try:
-            return torch.tensor(convert(_file(source)))
-        except InputError as error:
-            raise InputError(f"{source}: {error}", code=error.code) from error
+            return torch.tensor(convert(*_file(source)))
+        except (InputError, DatasetError) as error:
+            name = source.file if isinstance(source, Item) else source
+            raise InputError(f"{name}: {error}", code=error.code) from error
 
     first = read(sources[0])
     inputs = first.new_empty(len(sources), *first.shape)
@@ -88,24 +120,39 @@ def _read_all(sources: Sequence[Source], convert: Callable[[bytes], NDArray[Any]
     return inputs
 
 
-def _file(source: Source) -> bytes:
+def _file(source: Source) -> tuple[bytes, Box | None]:
+    if isinstance(source, Item):
+        return source.read(), source.box
     if isinstance(source, Path):
-        return source.read_bytes()
+        return source.read_bytes(), None
     file = io.BytesIO()
     Image.fromarray(source).save(file, "BMP")
-    return file.getvalue()
+    return file.getvalue(), None
 
 
-def _cached_features(embedder: Embedder, data: bytes) -> NDArray[Any]:
-    """One file an image, named by content, so that an interrupted extraction loses nothing."""
-    digest = hashlib.sha256(data).digest()
+def _features(embedder: Embedder, data: bytes, box: Box | None) -> NDArray[Any]:
+    def extract() -> Floats:
+        (embedding,) = embedder.embed([Query(data, box)])
+        if isinstance(embedding, InputError):
+            raise embedding
+        return embedder.features([embedding])[0]
+
+    return _cached(embedder, data + (repr(box).encode() if box else b""), extract)
+
+
+def _texts(embedder: Embedder, texts: Sequence[str]) -> Tensor:
+    vectors = [
+        _cached(embedder, text.encode(), partial(embedder.embed_texts, [text])) for text in texts
+    ]
+    return torch.tensor(np.concatenate(vectors))
+
+
+def _cached(embedder: Embedder, content: bytes, compute: Callable[[], Floats]) -> Floats:
+    """One file an image or text, named by content, so that an interrupted run loses nothing."""
     folder = user_cache_path("samovar") / "features" / embedder.backbone.fingerprint
-    path = folder / f"{digest.hex()}.npy"
-    if path.exists():
-        return Embedding.from_bytes(digest, path.read_bytes()).values
-    (embedding,) = embedder.embed([Query(data)])
-    if isinstance(embedding, InputError):
-        raise embedding
-    with write_atomically(path) as file:
-        file.write(embedding.to_bytes())
-    return embedding.values
+    path = folder / f"{hashlib.sha256(content).hexdigest()}.npy"
+    if not path.exists():
+        values = compute()
+        with write_atomically(path) as file:
+            np.save(file, values)
+    return np.asarray(np.load(path))

@@ -3,15 +3,17 @@
 import hashlib
 import json
 import random
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from samovar_datasets import DatasetError, as_text, is_clutter, read
 from samovar_model.errors import InputError
-from samovar_model.folders import as_text, class_folders, is_clutter
 from samovar_training.data.benchmarks import Source, find_benchmark, held_out
 from samovar_training.recipe import DataSettings
+from samovar_training.runs.progress import say
 
 Classes: TypeAlias = Mapping[str, list[Source]]
 Split: TypeAlias = list[Classes]  # one entry a domain; an episode stays inside one
@@ -38,6 +40,13 @@ class Splits:
 
 
 def find_splits(root: Path, settings: DataSettings) -> Splits:
+    try:
+        return _find_splits(root, settings)
+    except DatasetError as error:
+        raise InputError(str(error), code=error.code) from error
+
+
+def _find_splits(root: Path, settings: DataSettings) -> Splits:
     if settings.benchmark:
         classes = find_benchmark(settings.benchmark, root)
         validation, test = held_out(settings.benchmark)
@@ -49,22 +58,32 @@ def find_splits(root: Path, settings: DataSettings) -> Splits:
 
 
 def _find_classes(root: Path, prefix: str = "") -> Classes:
-    classes = class_folders(root)
+    dataset = read(root)
+    for note in dataset.notes:
+        say(note)
+    classes = dataset.classes
     if len(classes) < 2:
         raise InputError(f"{root} has one class folder, and an episode needs at least two")
-    return {prefix + label: [*paths] for label, paths in classes.items()}
+    return {prefix + label: [*items] for label, items in classes.items()}
 
 
 def _split_domains(root: Path, left_out: Iterable[str]) -> Splits:
-    folders = {as_text(f.name): f for f in root.iterdir() if f.is_dir() and not is_clutter(f.name)}
+    folders = {
+        _composed(f.name): f for f in root.iterdir() if f.is_dir() and not is_clutter(f.name)
+    }
     domains = {name: _find_classes(folders[name], f"{name}/") for name in sorted(folders)}
-    left_out = set(map(as_text, left_out))
+    left_out = set(map(_composed, left_out))
     if unknown := sorted(left_out - domains.keys()):
         raise InputError(f"{root} has no domain {unknown[0]}, only: {', '.join(domains)}")
     validation = [domains.pop(name) for name in sorted(left_out)]
     if not domains:
         raise InputError(f"{root} has no domain to train on, besides any left out for validation")
     return Splits(list(domains.values()), validation, [])
+
+
+def _composed(name: str) -> str:
+    """With accents as keyboards, but not macOS, spell them."""
+    return unicodedata.normalize("NFC", as_text(name))
 
 
 def _split_classes(root: Path, share: float) -> Splits:

@@ -58,7 +58,7 @@ class Learner(nn.Module):
         return features.float().view(*pixels.shape[:2], -1)  # (E, S + Q, D)
 
     def encode_task(self, episodes: Episodes, params: nn.ParameterDict) -> Task:
-        return self.head.encode_task(dict(params), *episodes.support)
+        return self.head.encode_task(dict(params), *episodes.support, episodes.names)
 
     @torch.no_grad()
     def settle_batch_norm(self, batches: Iterable[Episodes]) -> None:

@@ -11,7 +11,7 @@ from samovar_model.backbones import BACKBONE_FILE, AnyBackbone, BackboneSpec, On
 from samovar_model.bundle import Bundle, Manifest, save_bundle
 from samovar_training.data.images import ImageSet
 from samovar_training.models.backbones import Backbone, Conditioning
-from samovar_training.models.novelty import collect_signals, fit_novelty
+from samovar_training.models.novelty import fit_novelty_networks
 from samovar_training.runs.checkpoint import Checkpoint
 
 
@@ -26,8 +26,7 @@ def export(checkpoint: Checkpoint, images: ImageSet, folder: Path) -> None:
         if start.manifest.backbone.files:
             graph = (start.folder / BACKBONE_FILE).read_bytes()
     else:
-        signals = collect_signals(learner.to(images.inputs.device).eval(), images, recipe)
-        params |= fit_novelty(signals, recipe.seed)
+        params |= fit_novelty_networks(learner.to(images.inputs.device).eval(), images, recipe)
         learner.cpu()
 
     backbone: AnyBackbone

@@ -1,0 +1,48 @@
+"""How hard a support set shows its task to be, so that g can be as sure as the task deserves."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from array_api_compat import array_namespace
+
+from samovar_model.heads.gaussian import Array
+from samovar_model.heads.space import USUAL_VARIANCE, Space, singleness
+
+
+@dataclass(frozen=True, eq=False)
+class Clues:
+    """The constant factors only bring the clues to a like size, for the optimiser's sake."""
+
+    likeness: Array  # (…, 1, 1), of held-out examples to their own classes
+    margin: Array  # (…, 1, 1), by which they prefer those to the best of the others
+    fewness: Array  # (…, 1, 1), of classes with examples; 0 at five
+    spread: Array  # (…, 1, 1), of single examples, which cannot be held out
+    cohesion: Array  # (…, 1, N), how much better than the others a class's examples find it
+
+    @classmethod
+    def of(cls, space: Space, held_out: Array, members: Array) -> Self:
+        """From the examples' `held_out_cosines` (…, S, N)."""
+        xp = array_namespace(held_out)
+        counts = xp.sum(members, axis=-2, keepdims=True)  # (…, 1, N)
+        own = xp.vecdot(held_out, members)[..., None]  # (…, S, 1)
+        shown = xp.clip(counts, max=1)
+        rival = xp.max(held_out - 3 * (members + 1 - shown), axis=-1, keepdims=True)
+        testable = xp.astype(members @ counts.mT > 1, own.dtype)
+
+        def mean(values: Array) -> Array:
+            """Over the images that have a classmate, and shrunk to 0 where they are few."""
+            return testable.mT @ values / (xp.sum(testable, axis=-2, keepdims=True) + 3)
+
+        variance = xp.clip(space.variance, min=0.1) / USUAL_VARIANCE
+        return cls(
+            likeness=2 * mean(own),
+            margin=mean(xp.tanh(6 * (own - rival))),
+            fewness=4 / xp.clip(xp.sum(shown, axis=-1, keepdims=True), min=1) - 0.8,
+            spread=(singleness(counts[..., 0, :]) * xp.log(variance))[..., None],
+            cohesion=3 * ((own - mean(own)) * testable).mT @ members / (counts + 2),
+        )
+
+
+def weigh(weights: Array, *clues: Array | float) -> Array:
+    """The clues' weighted sum, in the shape that they broadcast to."""
+    return sum(weights[k] * clue for k, clue in enumerate(clues))

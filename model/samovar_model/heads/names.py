@@ -1,0 +1,102 @@
+"""What the classes' names say about their weights, and how far the examples bear them out.
+
+T is the width of the space that texts and images share.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from array_api_compat import array_namespace
+from numpy.typing import NDArray
+
+from samovar_model.heads.algebra import class_means, log_softmax, sigmoid
+from samovar_model.heads.base import Params
+from samovar_model.heads.clues import Clues, weigh
+from samovar_model.heads.gaussian import Array
+from samovar_model.heads.space import class_shares
+
+# SigLIP's usual figures, which bring the learned numbers near 0.
+_SHARPNESS = 100  # logits for each unit of cosine
+_MATCH = 0.08  # an image's cosine to a name that fits it
+_SPREAD = 0.12  # the variance of a task's names
+
+
+def initial_name_params() -> dict[str, NDArray[np.float64]]:
+    return {
+        "name_centring": np.array([1.0, 0, 0]),
+        "name_testing": np.array([-0.5, 0]),
+        "name_trust": np.array([0, 1.5, 0, 0]),
+        "name_class_trust": np.zeros(2),
+        "name_weight": np.array([-1.3, 0.7, 0, 0, 0, 0, 0]),
+        "name_alone": np.zeros(3),
+        "name_bias": np.array([1.0, 0, 0, 0, 0]),
+        "name_discount": np.zeros(3),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Names:
+    directions: Array  # (…, N, T), each name less their mean, which holds only the prompt
+    centre: Array  # (…, 1, T), of the task's images. Without it some names win on any image
+    spread: Array  # (…, 1, 1), how far apart the names lie
+    agreement: Array  # (…, 1, 1), how much better than chance they classify the examples
+    trust: Array  # (…, 1, 1), from 0 to 1
+    class_trust: Array  # (…, 1, N)
+    unshown: Array  # (…, 1, 1), the share of classes that have no examples
+
+    @classmethod
+    def of(cls, params: Params, names: Array, images: Array, members: Array, clues: Clues) -> Self:
+        """Test names (…, N, T) on the examples (…, S, T)."""
+        xp, n_way = array_namespace(names), names.shape[-2]
+        means, counts = class_means(images, members)
+        shares, counts = class_shares(counts)[..., None, :], counts[..., None, :]  # (…, 1, N)
+        unshown = 1 - xp.mean(xp.clip(counts, max=1), axis=-1, keepdims=True)
+        directions = names - xp.mean(names, axis=-2, keepdims=True)
+        variance = xp.sum(directions**2, axis=(-2, -1), keepdims=True) / max(n_way - 1, 1)
+        spread = xp.log(variance / _SPREAD + 0.02)
+        centring = sigmoid(weigh(params["name_centring"], 1, clues.fewness, unshown))
+        centre = centring * (shares @ means)
+
+        # Each class's log-likelihood ratio, of the names against chance: (…, 1, N)
+        sharpness = _SHARPNESS * xp.exp(weigh(params["name_testing"], 1, spread))
+        scores = log_softmax(sharpness * (images - centre) @ directions.mT) + math.log(n_way)
+        ratios = xp.sum(scores * members, axis=-2, keepdims=True) / xp.clip(counts, min=1)
+        ratios = xp.clip(ratios, min=-4)  # one wrong name must not outweigh many right ones
+        matches = 30 * (xp.vecdot(means, names)[..., None, :] - _MATCH)
+        ratio, match = ratios @ shares.mT, matches @ shares.mT
+
+        agreement = ratio / math.log(n_way + 1)
+        amount = xp.sqrt(xp.sum(counts / (counts + 1), axis=-1, keepdims=True))
+        odds = weigh(params["name_trust"], 1, 2 * amount * agreement, match, spread)
+        class_odds = odds + weigh(params["name_class_trust"], ratios - ratio, matches - match)
+        # A class with no examples has nothing else to go by.
+        class_trust = xp.where(counts > 0, sigmoid(class_odds), 1.0)
+        return cls(directions, centre, spread, agreement, sigmoid(odds), class_trust, unshown)
+
+    def weights(self, params: Params, clues: Clues, counts: Array) -> Array:
+        """How much each name counts beside so many examples (…, N)."""
+        xp = array_namespace(counts)
+        beside_examples = weigh(
+            params["name_weight"],
+            1,
+            xp.clip(counts, min=1) ** -0.5,
+            1 - xp.clip(counts, max=1),
+            self.spread,
+            self.agreement,
+            self.unshown,
+            clues.margin,
+        )
+        alone = weigh(params["name_alone"], 1, self.spread, 4 / counts.shape[-1] - 0.8)
+        log_weights = xp.where(self.unshown < 1, beside_examples, alone)
+        return _SHARPNESS * self.class_trust * xp.exp(log_weights)
+
+    def discount(self, params: Params) -> Array:
+        """The log of what the examples still count for, since true names repeat some of it."""
+        return weigh(params["name_discount"], self.trust, self.trust * self.agreement, self.unshown)
+
+    def bias(self, params: Params, clues: Clues) -> Array:
+        """Of a class with no examples: it gets the queries that are too unlike all the others'."""
+        of_task = 1, clues.likeness, clues.fewness, self.unshown, self.trust
+        return 3 * weigh(params["name_bias"], *of_task)
