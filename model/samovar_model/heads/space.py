@@ -168,6 +168,6 @@ def _weigh_views(params: Params, views: Sequence[Array], members: Array) -> tupl
 
 def _join(views: Sequence[Array], weights: Array) -> Array:
     """Unit views to unit vectors (…, Q, D), whose cosine averages theirs."""
-    xp = array_namespace(weights)
-    roots = xp.sqrt(weights + 1e-12)[..., None, :]  # (…, 1, V)
+    xp = array_namespace(views[0])
+    roots = (weights[..., None, :] + 1e-12) ** 0.5  # (…, 1, V)
     return xp.concat([view * roots[..., v : v + 1] for v, view in enumerate(views)], axis=-1)
