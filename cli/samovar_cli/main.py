@@ -1,6 +1,8 @@
 """The entry point. Commands import heavy packages when they run, so that `--help` is instant."""
 
+import logging
 import sys
+import warnings
 from typing import Annotated
 
 import typer
@@ -42,6 +44,10 @@ def _samovar(
 def main() -> None:
     """Run a command. An error that the user can act on is one line; a bug keeps its traceback."""
     prepare_streams()
+    # Cameras write odd metadata all the time, and the decoders' remarks on it name no file.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+    for decoder in ("tifffile", "imagecodecs"):
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
     try:
         app(prog_name="samovar")
     except Exception as error:

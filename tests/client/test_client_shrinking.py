@@ -1,6 +1,8 @@
 import base64
 import io
+import json
 
+import httpx
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms
@@ -41,7 +43,6 @@ PHOTOS = {
     "turned": lambda photo: saved(photo, orientation=6),
     "mirrored": lambda photo: saved(photo, orientation=5),
     "grey": lambda photo: saved(photo.convert("L")),
-    "progressive": lambda photo: saved(photo, progressive=True),
     "profile": lambda photo: saved(photo, icc_profile=swapped_profile()),
 }
 
@@ -82,10 +83,13 @@ def test_what_cannot_be_shrunk_faithfully_goes_as_it_is(photo):
         saved(photo.convert("CMYK")),
         saved(photo, "PNG", compress_level=0),
         jpeg[:-50_000],
+        jpeg[:-50_000] + b"\xff\xd9",
+        saved(photo, progressive=True)[:-50_000] + b"\xff\xd9" + bytes(2**18),
         jpeg[:frame] + b"\xff\xc3" + jpeg[frame + 2 :],  # marked as lossless
         saved(photo.crop((0, 0, 1000, 1000))) + bytes(2**19),  # the service decodes it whole
     ]
-    assert [sent(original) == original for original in others] == [True] * 5
+    assert min(map(len, others)) > 2**19  # large enough to be tried
+    assert [sent(original) == original for original in others] == [True] * 7
     assert sent(jpeg, min_side=256) == jpeg
 
 
@@ -111,3 +115,26 @@ def test_the_service_still_judges_a_large_photo(serve, support, photo):
             client.classify(support, saved(photo))
         with pytest.raises(ImageError, match="truncated"):
             client.classify(support, saved(photo.crop((0, 0, 1150, 1000)))[:-9000])
+
+
+def test_nothing_is_shrunk_once_the_service_runs_a_model_that_looks_closer(
+    server_url, support, photo
+):
+    sizes = []
+
+    class OnceUpgraded(httpx.HTTPTransport):
+        """The first /info is that of an earlier model, and later ones say that this one explains."""
+
+        def handle_request(self, request):
+            response = super().handle_request(request)
+            if request.method == "POST":
+                sizes.append(len(request.content))
+                return response
+            info = json.loads(response.read())
+            info["model"] |= {"explains": True} if sizes else {"fingerprint": "earlier"}
+            return httpx.Response(200, json=info)
+
+    with SamovarClient(server_url, transport=OnceUpgraded()) as client:
+        for _ in range(2):
+            client.classify(support, query := saved(photo))
+    assert sizes[0] < len(query) < sizes[1]

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import io
-import os
-import shutil
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 from urllib.parse import quote
-from uuid import uuid4
 
 from samovar_client import inputs, uploads
 from samovar_client.errors import InputError
@@ -30,6 +27,7 @@ from samovar_client.results import (
 )
 from samovar_client.service import OnError, Options, Question, Service, as_fields
 from samovar_client.uploads import Upload
+from samovar_datasets import write_whole
 
 _SAVED_SIDE = 448  # a saved example must also serve whichever model the service runs next
 
@@ -181,7 +179,7 @@ class Classifier:
         response = self._connection.send("GET", path, params=_given(revision=revision))
         if not zipfile.is_zipfile(io.BytesIO(response.content)):
             raise self._connection.unexpected(response)
-        _write_whole(Path(file), response.content)
+        write_whole(Path(file), response.content)
 
     def export_onnx(self, file: FilePath, *, revision: int | None = None) -> None:
         """Write the backbone and the classifier as one ONNX file, which runs without Samovar."""
@@ -189,7 +187,7 @@ class Classifier:
         response = self._connection.send("GET", path, params=_given(revision=revision))
         if response.headers.get("Content-Type", "").startswith("text/"):
             raise self._connection.unexpected(response)
-        _write_whole(Path(file), response.content)
+        write_whole(Path(file), response.content)
 
     def import_zip(
         self, file: FilePath, *, split: str | None = None, if_revision: int | None = None
@@ -233,27 +231,6 @@ class Classifier:
 
 def _given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def _write_whole(file: Path, data: bytes) -> None:
-    """Take the old file's place only once the new one is complete."""
-    if file.exists() and not file.is_file():  # a pipe, or /dev/stdout
-        file.write_bytes(data)
-        return
-    target = file.resolve()
-    partial = target.with_name(f".{uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, partial)
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _segment(name: str) -> str:

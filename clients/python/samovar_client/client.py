@@ -136,8 +136,7 @@ class SamovarClient:
 
     def info(self) -> Info:
         """The service's version, model and limits."""
-        self._service.info = self._connection.ask(Info, "GET", "/info")
-        return self._service.info
+        return self._service.refresh_info()
 
     def close(self) -> None:
         self._connection.close()

@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 from samovar_client.errors import ImageError
 
 _LARGE = 2**20  # pixels; the service reduces nothing smaller
+_MISSING = (128, (128, 128, 128))
 _PNG_MODES = {"1", "L", "LA", "I;16", "P", "RGB", "RGBA"}
 _LOSSLESS_JPEG = re.compile(rb"\xff[\xc3\xcb]\0[\x0b\x11]\x08")  # libjpeg cannot scale one
 
@@ -26,7 +27,8 @@ def shrink(data: bytes, side: int, min_side: int, max_pixels: int) -> bytes:
         if _LOSSLESS_JPEG.search(data, 0, file.tell()) or photo.mode not in ("RGB", "L"):
             return data
         photo.draft(None, (side, side))
-        if _LARGE < pixels <= max_pixels and photo.size != size and min(photo.size) >= min_side:
+        smaller = _LARGE < pixels <= max_pixels and photo.size != size
+        if smaller and min(photo.size) >= min_side and _is_surely_whole(photo):
             return min(data, _save(photo, photo), key=len)
     except Exception:  # on a damaged file, Pillow raises almost anything
         pass
@@ -69,6 +71,11 @@ def from_array(array: Any) -> Image.Image:
         f"from {low:g} to {high:g}",
         "invalid_array",
     )
+
+
+def _is_surely_whole(photo: Image.Image) -> bool:
+    """A cut JPEG with an end marker opens: grey from there on or, if progressive, only blurred."""
+    return not photo.info.get("progressive") and photo.getpixel((-1, -1)) not in _MISSING
 
 
 def _save(picture: Image.Image, original: Image.Image) -> bytes:

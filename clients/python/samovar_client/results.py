@@ -113,6 +113,7 @@ class Suggestion(Reply):
 
 class Suggestions(Reply):
     suggestions: list[Suggestion]
+    fingerprint: str | None = None
     revision: int | None = None
 
 
@@ -193,6 +194,7 @@ class Revisions(Page):
 
 class ModelInfo(Reply):
     name: str
+    fingerprint: str | None = None
     image_size: int
     reads_text: bool = False
     explains: bool = False

@@ -59,7 +59,11 @@ class Service:
 
     @cached_property
     def info(self) -> Info:
-        return self.connection.ask(Info, "GET", "/info")
+        return self.refresh_info()
+
+    def refresh_info(self) -> Info:
+        self.info = self.connection.ask(Info, "GET", "/info")
+        return self.info
 
     def reader(self, *, min_side: int = 0) -> Reader:
         model = self.info.model
@@ -133,6 +137,8 @@ class Service:
                     raise
                 yield from self._answers(kind, question, [batch[:half], batch[half:]])
             else:
+                if reply.fingerprint != self.info.model.fingerprint:  # it may need larger images
+                    self.refresh_info()
                 if reply.revision:  # so that an edit cannot come between two parts
                     question.fields["revision"] = reply.revision
                 yield batch, reply
