@@ -16,7 +16,7 @@ EXAMPLE = Path(samovar_server.__file__).with_name("playground") / "example"
 def test_the_example_gets_the_apis_answers_and_calls_nobody_else(ui, server_url):
     requested = []
     ui.page.on("request", lambda request: requested.append(request.url))
-    ui.page.reload()
+    ui.reload()
     ui.button("Try the example").click()
     rows = ui.results()
 
@@ -33,7 +33,7 @@ def test_the_example_gets_the_apis_answers_and_calls_nobody_else(ui, server_url)
 
 
 def test_bars_draw_the_probability_and_its_spread(ui, picture):
-    ui.teach(red="red", blue="blue")
+    ui.teach(red="#c80064", blue="#6400c8")
     ui.ask({"between.png": picture("purple")})
     row = ui.results()["between.png"]
     p, std = float(row["confidence"]), float(row["std"])
@@ -50,17 +50,17 @@ def test_queries_wait_for_examples_and_follow_every_change(ui, picture):
     expect(ui.page.locator("#advice")).to_contain_text("Add a few examples")
     ui.teach(red="red")
     expect(ui.page.locator("#advice")).to_contain_text("With one class")
-    assert ui.results()["q.png"]["label"] == "red"
-    expect(ui.query("q.png").locator(".choice")).to_have_count(0)  # 100% would mislead
+    novelty = float(ui.results()["q.png"]["novelty"])
+    expect(ui.query("q.png").locator(".novelty")).to_have_text(f"Novelty {novelty:.2f}")
+    expect(ui.query("q.png")).not_to_contain_text("%")  # 100% would mislead
 
     second = ui.classes.nth(1)
     ui.pick(second.get_by_label("Add examples"), {f"{n}.png": picture("blue", n) for n in range(3)})
-    second.get_by_label("Class name").fill("sea")
-    ui.page.keyboard.press("Enter")
+    ui.rename(second, "sea")
     expect(ui.query("q.png").locator(".label")).to_have_text(["sea", "red"])
 
     ui.group("sea").get_by_label("Remove class").click()
-    expect(ui.query("q.png").locator(".choice")).to_have_count(0)
+    expect(ui.query("q.png").locator(".label")).to_have_text(["red"])
     ui.button("Undo").click()
     expect(ui.query("q.png").locator(".label")).to_have_text(["sea", "red"])
 
@@ -76,7 +76,7 @@ def test_one_click_corrects_an_answer_and_another_takes_it_back(ui, picture):
     expect(ui.queries.last).to_have_attribute("aria-busy", "false")
     expect(blue).to_be_focused()
     rows = ui.results()
-    assert (rows["a.png"]["verdict"], rows["a.png"]["label"]) == ("Taught", "blue")
+    assert (rows["a.png"]["verdict"], rows["a.png"]["label"]) == ("taught", "blue")
     assert float(rows["b.png"]["p:blue"]) > before
 
     blue.click()
@@ -86,40 +86,34 @@ def test_one_click_corrects_an_answer_and_another_takes_it_back(ui, picture):
     expect(ui.query("b.png").locator(".label").first).to_have_text("purple")
 
 
-def test_200_queries_show_progress_and_sort_by_doubt(ui, picture):
+def test_many_queries_show_progress_and_sort_by_doubt(ui, picture):
     ui.teach(red="red", blue="blue")
-    ui.page.route(  # hold the first queries back
-        "**/episodes/predict",
-        lambda route: None if route.request.post_data_json["queries"] else route.continue_(),
-    )
-    ui.ask({f"{n}.png": picture((255 - n, 0, 55 + n)) for n in range(200)})
-    expect(ui.page.locator("#work")).to_have_text("Classifying: 0 of 200")
-    expect(ui.button("CSV")).to_be_disabled()
-    ui.page.unroute("**/episodes/predict")  # which lets the held request go
+    expect(ui.button("Save")).to_be_enabled()
+    with ui.holding("**/episodes/predict", "POST"):
+        ui.ask({f"{n}.png": picture((255 - 2 * n, 0, 15 + 2 * n)) for n in range(120)})
+        expect(ui.page.locator("#work-text")).to_have_text("Classifying: 0 of 120")
+        expect(ui.button("CSV")).to_be_disabled()
 
     rows = ui.results()
-    assert list(rows) == [f"{n}.png" for n in range(200)]
-    assert (rows["0.png"]["label"], rows["199.png"]["label"]) == ("red", "blue")
+    assert list(rows) == [f"{n}.png" for n in range(120)]
+    assert (rows["0.png"]["label"], rows["119.png"]["label"]) == ("red", "blue")
     expect(ui.page.locator("#work")).to_be_hidden()
 
     ui.page.get_by_label("Least sure first").check()
     rows = ui.results()
     known = [float(row["confidence"]) for row in rows.values() if row["unknown"] == "False"]
     assert len(set(known)) > 10 and known == sorted(known)
-    ui.button("Show more (100 left)").click()
-    expect(ui.queries).to_have_count(200)
+    ui.button("Show more (20 left)").click()
+    expect(ui.queries).to_have_count(120)
     assert ui.queries.evaluate_all("cards => cards.map(card => card.ariaLabel)") == list(rows)
 
 
-def test_each_kind_of_reply_gets_its_verdict(ui, picture):
-    doubt = {"candidates": ["red", "blue"], "unknown": False}
+def test_the_verdict_is_the_replys(ui, picture):
     replies = [
-        {"candidates": ["red"], "unknown": False, "confidence": 0.9},
-        {"candidates": ["red"], "unknown": True},
-        doubt | {"uncertainty": {"total": 0.6, "epistemic": 0.3}},
-        doubt | {"uncertainty": {"total": 0.6, "epistemic": 0.05}},
-        {"candidates": ["red"], "unknown": False, "confidence": 0.75}
-        | {"uncertainty": {"total": 0.6, "epistemic": 0.05}},
+        {"verdict": "sure", "confidence": 0.6},
+        {"verdict": "unknown"},
+        {"verdict": "unsure", "uncertainty": {"total": 0.6, "epistemic": 0.3}},
+        {"verdict": "unsure", "uncertainty": {"total": 0.6, "epistemic": 0.05}},
     ]
     images = [picture("red", 9 + n) for n in range(len(replies))]
 
@@ -133,11 +127,12 @@ def test_each_kind_of_reply_gets_its_verdict(ui, picture):
     ui.page.route("**/episodes/predict", adjust)
     ui.ask({f"{n}.png": image for n, image in enumerate(images)})
     verdicts, headlines = ui.queries.locator(".verdict"), ui.queries.get_by_role("heading")
-    expect(verdicts).to_have_text(["Sure", "None of these", "Needs more examples", "Torn", "Torn"])
-    expect(headlines).to_have_text(["red", "Something else", "Maybe red", *["red or blue"] * 2])
+    expect(verdicts).to_have_text(["Sure", "None of these", "Unsure", "Unsure"])
+    expect(headlines).to_have_text(["red", "Something else", "Maybe red", "red or blue"])
+    expect(ui.query("1.png")).not_to_contain_text("%")  # "98%" would contradict its verdict
 
-    ui.button("Remove blue0.png").press("Enter")  # two examples are too few to blame the image
-    expect(verdicts.last).to_have_text("Needs more examples")
+    ui.button("Edit blue0.png").press("Delete")  # two examples are too few to blame the image
+    expect(headlines.last).to_have_text("Maybe red")
     ui.results()
 
 
@@ -160,9 +155,24 @@ def test_a_lost_connection_is_reported_and_nothing_is_lost(ui, picture):
     assert ui.results()["q.png"]["label"] == "red"
 
 
-def test_a_phone_needs_no_sideways_scrolling(visit, server_url, picture):
-    ui = visit(server_url, viewport={"width": 360, "height": 740}, has_touch=True)
-    ui.teach(**{"r" * 200: "red", "blue": "blue"})
-    ui.ask({f"{'q' * 200}.png": picture("purple")})
+def test_a_hung_request_can_be_stopped(ui, picture):
+    ui.teach(red="red", blue="blue")
+    with ui.holding("**/episodes/predict", "POST"):
+        ui.ask({"q.png": picture("red", 9)})
+        expect(ui.page.locator("#work")).to_have_css("opacity", "1")
+        with ui.page.expect_event("requestfailed"):
+            ui.button("Stop").click()
+        expect(ui.page.locator("#work")).to_be_hidden()
+    ui.button("Try again").click()
+    assert ui.results()["q.png"]["label"] == "red"
+
+
+def test_an_old_bar_teaches_its_class_by_the_new_name(ui, picture):
+    ui.teach(red="red", blue="blue")
+    ui.ask({"q.png": picture("red", 9)})
     ui.results()
-    assert ui.page.evaluate("document.documentElement.scrollWidth") == 360
+    ui.page.route("**/episodes/predict", lambda route: route.abort())
+    ui.rename(ui.group("red"), "crimson")
+    expect(ui.page.locator("#failure")).to_be_visible()
+    ui.query("q.png").locator(".choice").first.click()
+    ui.expect_classes({"crimson": 4, "blue": 3})

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import shutil
 
 import numpy as np
 import pillow_heif
@@ -49,6 +50,7 @@ def folder(tmp_path, picture):
     for name, data in files.items():
         (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "set" / name).write_bytes(data)
+    (tmp_path / "set/green").mkdir()
     return tmp_path / "set"
 
 
@@ -60,9 +62,29 @@ def test_a_folder_of_class_folders(ui, folder, picture, way):
         ui.pick(ui.button("Folder of classes"), folder)
     expect(ui.classes.locator(".count")).to_have_text(["1 image", "105 images"])
     expect(ui.group("bléu")).to_be_visible()
-    expect(ui.page.locator("#notice")).to_contain_text("Left out 1 image")
+    for words in ["1 image outside the class folders (set/loose.png)", "(set/red/notes.txt)"]:
+        expect(ui.notice).to_contain_text(words)
+    expect(ui.notice).to_contain_text("2 hidden or system items (set/__MACOSX and set/red/._0.png)")
+    if way == "drop":  # a picker does not tell of empty folders
+        expect(ui.notice).to_contain_text("1 empty folder (set/green)")
     ui.ask({"q.png": picture("blue", 9)})
     assert ui.results()["q.png"]["label"] == "bléu"
+
+
+def test_a_folder_given_twice_counts_once_and_may_then_move(ui, tmp_path, picture):
+    for colour in ["red", "blue"]:
+        (tmp_path / "set" / colour).mkdir(parents=True)
+        (tmp_path / "set" / colour / "0.png").write_bytes(picture(colour))
+    drop(ui, ui.classes.first, tmp_path / "set")
+    ui.expect_classes({"blue": 1, "red": 1})
+    (tmp_path / "set/red").rename(tmp_path / "set/Red")
+    drop(ui, ui.classes.first, tmp_path / "set")
+    expect(ui.notice).to_have_text("Added no images. Left out 2 images that were there already.")
+
+    shutil.rmtree(tmp_path / "set")
+    ui.ask({"q.png": picture("red", 9)})
+    assert ui.results()["q.png"]["label"] == "red"
+    ui.expect_classes({"blue": 1, "red": 1})
 
 
 def test_drops_and_pastes_land_where_they_are_aimed(ui, folder, picture):
@@ -88,7 +110,7 @@ def test_the_camera_by_keyboard_and_it_is_switched_off_afterwards(ui):
             expect(ui.page.locator("#shots")).to_have_text(f"{shot} taken")
         ui.page.keyboard.press("Escape")
         expect(ui.page.locator("video")).to_have_js_property("srcObject.active", False)
-    expect(ui.classes.first.locator(".example")).to_have_count(2)
+    expect(ui.classes.first.locator(".example").first).to_be_visible()  # twin shots count once
     assert float(ui.results()["camera-3.jpg"]["similarity"]) > 0.9
 
 
@@ -111,6 +133,7 @@ def test_bad_files_are_marked_and_the_rest_are_answered(ui, picture):
         assert rows[name]["error"] and not rows[name]["label"]
         expect(ui.query(name).locator(".reason")).to_have_text(rows[name]["error"])
     expect(ui.group("red").locator(".note.error")).to_contain_text("essay.jpg: ")
+    ui.expect_classes({"red": 3, "blue": 3})
     ui.button("Remove essay.jpg").click()
     expect(ui.group("red").locator(".note.error")).to_have_count(0)
 
@@ -152,4 +175,4 @@ def test_the_services_limits_are_kept_or_named(serve, visit, picture):
         assert [row["label"] for row in rows.values()] == ["red"] * 8
 
         ui.pick(ui.button("Choose images"), {"tenth.png": picture("red")})
-        expect(ui.page.locator("#notice")).to_contain_text("the limit is 9 (max_images)")
+        expect(ui.notice).to_contain_text("the limit is 9 (max_images)")

@@ -1,39 +1,34 @@
-// Puts the page together. An edit changes the state; then the views redraw and the answers follow.
+// Puts the page together. An edit makes a new document (document/history.js). Then the views
+// redraw, the draft is kept, and the answers follow.
 
-import * as api from "./api.js";
-import { showClasses } from "./classes-view.js";
-import { classify } from "./classify.js";
-import { showCode } from "./code.js";
-import { $ } from "./dom.js";
-import { startOver } from "./edits.js";
-import { loadExample } from "./example.js";
-import { showQueries } from "./queries-view.js";
-import { askToSave, browseSaved } from "./saved.js";
-import { changed, isSaved, supportSet, watch } from "./state.js";
-import { showStatus } from "./status-view.js";
+import { keepDraft, resumeDraft } from "./document/drafts.js";
+import { watchSaved } from "./service/saved.js";
+import { work } from "./service/worker.js";
+import { changedNow, watch } from "./state.js";
+import { showClasses } from "./views/classes.js";
+import { keepingFocus } from "./views/focus.js";
+import { showMasthead } from "./views/masthead.js";
+import { showQueries } from "./views/queries.js";
+import { showStatus } from "./views/status.js";
 
-async function connect() {
-  changed({ failure: null });
-  try {
-    changed({ info: await api.info() });
-  } catch (error) {
-    changed({ failure: error.message });
-  }
+function redraw() {
+  keepingFocus(() => {
+    showMasthead();
+    showClasses();
+    showQueries();
+    showStatus();
+  });
 }
 
-$("#start-over").onclick = startOver;
-$("#open").onclick = browseSaved;
-$("#save").onclick = askToSave;
-$("#code").onclick = showCode;
-$("#failure button").onclick = connect;
-$("#example").onclick = async ({ currentTarget: button }) => {
-  button.disabled = true;
-  await loadExample();
-  button.disabled = false;
-};
-addEventListener("beforeunload", (event) => {
-  if (supportSet().length && !isSaved()) event.preventDefault();
-});
+// The first click of a double click moves things, so the second would land on something else.
+function ignoreSecondClick(event) {
+  if (event.detail < 2 || !event.target.closest("button:not([data-repeats])")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
 
-watch(showClasses, showQueries, showStatus, classify);
-connect();
+addEventListener("click", ignoreSecondClick, { capture: true });
+await resumeDraft();
+watch(redraw, keepDraft, work, watchSaved);
+changedNow();
+document.body.inert = false;

@@ -1,0 +1,99 @@
+// Decides which request is due next.
+//
+//   request  { action: "predict" | "suggest", basis, queries, progress, warmUp }
+//
+// A warm-up only has the service read some images. It caches their features, so this costs little,
+// shows real progress, and finds a bad file without sending all the others again.
+
+import { isReadable } from "../document/document.js";
+import { accepted } from "../files/pictures.js";
+import { state } from "../state.js";
+import { answers, diagnosis, signatureOf } from "./answers.js";
+import { activeClasses, basisOf, sizeInRequest } from "./bodies.js";
+import { queueOf, unlabelled } from "./suggestions.js";
+
+const BATCH = 16; // new images; few enough for answers to appear steadily on a CPU
+const CACHED_BATCH = 256; // images whose features the service has
+const BATCH_BYTES = 16 * 2 ** 20;
+const MAP_CELLS = 1024; // what the service counts an evidence map as
+const POOL_BYTES = 128 * 2 ** 20; // of the images that suggestions are picked from
+
+const isNew = (picture) => !accepted.has(picture);
+const picturesOf = ({ support = [] }) => support.map(({ picture }) => picture);
+
+export function nextRequest(doc) {
+  const basis = basisOf(doc);
+  return (
+    learnExamples(basis) ??
+    (state.view === "pile" ? suggest(doc, basis) : null) ??
+    classify(doc, basis) ??
+    diagnose(doc, basis)
+  );
+}
+
+function progress(text, left, all) {
+  return { text, done: all.length - left.length, total: all.length };
+}
+
+function learnExamples({ support = [] }) {
+  const fresh = support.filter(({ picture }) => isNew(picture));
+  if (fresh.length <= BATCH) return null;
+  const basis = { support: fresh.slice(0, BATCH) };
+  const work = progress("Learning", fresh, support);
+  return { action: "predict", basis, queries: [], progress: work, warmUp: true };
+}
+
+function suggest(doc, basis) {
+  const pool = unlabelled(doc);
+  if (!pool.length || queueOf(doc).length) return null;
+  const fresh = pool.filter(isNew);
+  if (fresh.length > BATCH) {
+    // Where there are classes, reading an image may as well answer it.
+    if (activeClasses(doc).length) return null;
+    const queries = fitting(fresh.slice(0, BATCH), {}, BATCH_BYTES);
+    const work = progress("Looking through the pile", fresh, pool);
+    return { action: "suggest", basis: {}, queries, progress: work, warmUp: true };
+  }
+  // Where the pile is too large for one request, the checksums' order makes a fair sample.
+  const checksum = ({ digest }) => digest.split("-")[1];
+  const shuffled = pool.toSorted((a, b) => checksum(a) - checksum(b));
+  const queries = fitting(shuffled, basis, POOL_BYTES);
+  return { action: "suggest", basis, queries, progress: { text: "Choosing what to label" } };
+}
+
+function classify(doc, basis) {
+  const { model, limits } = state.info;
+  const nClasses = activeClasses(doc).length;
+  const signature = signatureOf(doc);
+  const readable = doc.queries.filter(isReadable);
+  const age = (picture) => answers.get(picture)?.time ?? 0; // so that quick edits starve no query
+  const stale = readable
+    .filter((picture) => answers.get(picture)?.signature !== signature)
+    .sort((a, b) => age(a) - age(b));
+  if (!nClasses || !stale.length) return null;
+
+  const examples = picturesOf(basis); // every request carries them again
+  const isQuick = !model.explains && !stale.slice(0, CACHED_BATCH).some(isNew);
+  const count = Math.max(isQuick ? CACHED_BATCH : BATCH, examples.length);
+  const numbersEach = nClasses + (model.explains ? MAP_CELLS : 0);
+  const most = Math.max(1, Math.min(count, limits.max_probabilities / numbersEach));
+  const bytes = Math.max(BATCH_BYTES, sizeInRequest(examples));
+  const queries = fitting(stale.slice(0, most), basis, bytes);
+  return { action: "predict", basis, queries, progress: progress("Classifying", stale, readable) };
+}
+
+function diagnose(doc, basis) {
+  if (!activeClasses(doc).length || diagnosis.signature === signatureOf(doc)) return null;
+  return { action: "predict", basis, queries: [], progress: { text: "Learning" } };
+}
+
+/** The first queries that fit beside the basis; at least one, so that a limit is met and named. */
+function fitting(queries, basis, bytes) {
+  const { max_images, max_body_bytes } = state.info.limits;
+  const examples = picturesOf(basis);
+  let room = Math.min(bytes, 0.9 * max_body_bytes - sizeInRequest(examples));
+  return queries.filter((picture, index) => {
+    room -= sizeInRequest([picture]);
+    return index === 0 || (examples.length + index < max_images && room >= 0);
+  });
+}

@@ -1,0 +1,43 @@
+// Fills a `.picture` element with an image, and with a box or evidence over it.
+
+import { urlOf } from "../files/pictures.js";
+import { $, element } from "./dom.js";
+
+const HEAT = [255, 40, 0];
+const shown = new WeakMap(); // element → its picture
+
+/** `whole` shows all of the image, and otherwise it fills the square. */
+export function showPicture(host, picture, { whole = false } = {}) {
+  host.classList.toggle("whole", whole);
+  if (shown.get(host) === picture) return;
+  shown.set(host, picture);
+  const { name, ratio } = picture;
+  if (!ratio) return host.replaceChildren(name.match(/\.(\w{1,4})$/)?.[1] ?? "?"); // its format
+
+  const frame = element("span", { className: "frame" });
+  frame.style.setProperty("--ratio", ratio);
+  const src = urlOf(picture);
+  frame.append(element("img", { loading: "lazy", src, alt: name, draggable: false }));
+  host.replaceChildren(frame);
+}
+
+export function showBox(host, box) {
+  $(".box", host)?.remove();
+  if (!box) return;
+  const [left, top, right, bottom] = box;
+  const outline = element("span", { className: "box" });
+  outline.style.inset = [top, 1 - right, 1 - bottom, left].map((s) => `${100 * s}%`).join(" ");
+  $(".frame", host)?.append(outline);
+}
+
+export function showEvidence(host, evidence) {
+  $("canvas", host)?.remove();
+  showBox(host, evidence?.box);
+  if (!evidence) return;
+  const { map } = evidence;
+  const [width, height] = [map[0].length, map.length];
+  const pixels = map.flat().flatMap((value) => [...HEAT, 170 * value ** 2]);
+  const canvas = element("canvas", { width, height }); // the browser smooths it to the image's size
+  canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), width), 0, 0);
+  $("img", host)?.after(canvas);
+}

@@ -1,0 +1,105 @@
+// The right column: where queries come in, and their answers as cards or as a sorted pile.
+
+import { report } from "../chores.js";
+import { takePictures } from "../dialogs/camera.js";
+import { clearQueries } from "../document/edits.js";
+import { current } from "../document/history.js";
+import { downloadCsv } from "../downloads/csv.js";
+import { downloadSorted } from "../downloads/folders.js";
+import { addQueries } from "../files/intake.js";
+import { acceptFiles, pick } from "../files/sources.js";
+import { leastSureFirst, outcomesOf, VERDICTS } from "../service/answers.js";
+import { activeClasses } from "../service/bodies.js";
+import { changedNow, state } from "../state.js";
+import { $, list, setText } from "./dom.js";
+import { showLabeller } from "./labeller.js";
+import { showPile } from "./pile.js";
+import { createCard, updateCard } from "./query-card.js";
+
+const PAGE = 100; // cards; thousands at once would slow every redraw
+const PILE = 20; // so many images, given before any class, are a pile to sort
+let shown = PAGE;
+
+acceptFiles(document.documentElement, takeQueries); // all that misses the classes
+$(".inbox .pick").onclick = () => pick(takeQueries);
+$(".inbox .folder").onclick = () => pick(takeQueries, { webkitdirectory: "" });
+$(".inbox .camera").onclick = () => takePictures("Images to classify", addQueries);
+$("#view").onchange = ({ target }) => changedNow({ view: target.value });
+$("#least-sure").onchange = () => changedNow();
+$("#csv").onclick = () => downloadCsv(outcomesInOrder());
+$("#zip").onclick = () => downloadSorted(outcomesInOrder()).catch(report);
+$("#clear").onclick = clearQueries;
+$("#more").onclick = () => {
+  shown += PAGE;
+  changedNow();
+};
+
+function takeQueries(files) {
+  const isPile = files.length >= PILE && !activeClasses(current()).length;
+  return isPile ? takePile(files) : addQueries(files);
+}
+
+export async function takePile(files) {
+  await addQueries(files);
+  if (!current().queries.length) return;
+  changedNow({ view: "pile" });
+  goToQueries();
+}
+
+/** On a phone they are below the examples, out of sight. */
+export function goToQueries() {
+  $("#queries").focus({ preventScroll: true });
+  $("#queries").scrollIntoView();
+}
+
+function outcomesInOrder() {
+  const outcomes = outcomesOf(current());
+  return $("#least-sure").checked ? leastSureFirst(outcomes) : outcomes;
+}
+
+export function showQueries() {
+  const outcomes = outcomesInOrder();
+  const classes = activeClasses(current());
+  const any = outcomes.length > 0;
+  const isPile = any && state.view === "pile";
+  const cards = isPile ? [] : outcomes;
+
+  $("#queries").dataset.view = any ? state.view : "empty";
+  $(`#view [value=${state.view}]`).checked = true;
+  list($("#answers"), cards.slice(0, shown), {
+    key: ({ picture }) => picture,
+    create: createCard,
+    update: (card, outcome) => updateCard(card, outcome, classes),
+  });
+  $("#more").hidden = cards.length <= shown;
+  setText($("#more"), `Show more (${cards.length - shown} left)`);
+  $("#labeller").hidden = !isPile;
+  if (isPile) showLabeller();
+  showPile(isPile ? outcomes : [], classes);
+
+  const settled = !outcomes.some(({ stale }) => stale);
+  $("#query-tools").hidden = $("#downloads").hidden = !any;
+  $("#csv").disabled = $("#zip").disabled = !settled;
+  $("#show-evidence").hidden = isPile || !state.info?.model.explains;
+  $("#legend").hidden = !cards.length || classes.length < 2;
+  $("#advice").hidden = !cards.length || classes.length > 1;
+  setText($("#advice"), advice(classes));
+  if (settled) setText($("#tally"), tally(outcomes));
+}
+
+function advice(classes) {
+  if (classes.length) {
+    return "With one class, it shows how novel each image is. Add a second class to compare them.";
+  }
+  return state.info?.model.reads_text
+    ? "Name your classes, or add examples to them, and the answers will appear here."
+    : "Add a few examples to each class, and the answers will appear here.";
+}
+
+function tally(outcomes) {
+  const byKind = Map.groupBy(outcomes, ({ kind }) => kind);
+  return Object.entries(VERDICTS)
+    .filter(([kind]) => byKind.has(kind))
+    .map(([kind, words]) => `${words}: ${byKind.get(kind).length}`)
+    .join(" · ");
+}

@@ -1,0 +1,31 @@
+// The foot of the page: progress, failures and notices, and which model is running.
+
+import { changedNow, state } from "../state.js";
+import { $, setText } from "./dom.js";
+
+const underWay = () => state.chores[0] ?? state.request;
+
+$("#work button").onclick = () => underWay()?.cancel();
+$("#failure button").onclick = () => changedNow({ failure: null });
+$("#notice button").onclick = () => changedNow({ notice: null });
+
+export function showStatus() {
+  const { info, failure, notice } = state;
+  if (info) setText($("#model"), `Samovar ${info.version} · ${info.model.name} model ·`);
+  showWork(underWay());
+  showMessage($("#failure"), failure);
+  showMessage($("#notice"), notice);
+}
+
+function showWork(work) {
+  const { text, done, total } = work ?? {};
+  const bar = $("#work progress");
+  showMessage($("#work"), total ? `${text}: ${done} of ${total}` : text);
+  if (total) Object.assign(bar, { max: total, value: done });
+  else bar.removeAttribute("value");
+}
+
+function showMessage(message, text) {
+  message.hidden = !text;
+  setText($("span", message), text ?? "");
+}
