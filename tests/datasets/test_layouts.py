@@ -37,6 +37,8 @@ def sizes(dataset):
         ("train/a.jpg test/b.jpg bus/c.jpg", {"bus": 1, "test": 1, "train": 1}),
         ("valid/a.jpg invalid/b.jpg", {"invalid": 1, "valid": 1}),
         ("test_tube/a.jpg train_station/b.jpg", {"test_tube": 1, "train_station": 1}),
+        ("test_tube/x/a.jpg toy_train/x/b.jpg", {"test_tube": 1, "toy_train": 1}),
+        ("cars/2012_Audi/a.jpg cars/2015_BMW/b.jpg", {"2012_Audi": 1, "2015_BMW": 1}),
         ("train/train/a.jpg train/bus/b.jpg test/bus/c.jpg", {"bus": 1, "train": 1}),
         ("mask/0.png no_mask/0.jpg", {"mask": 1, "no_mask": 1}),
         ("masks/0.png vases/0.png", {"masks": 1, "vases": 1}),
@@ -48,6 +50,7 @@ def sizes(dataset):
         ("train/images/cat/a.jpg val/images/cat/b.jpg", {"cat": 1}),
         ("train/good/lot1/a.jpg train/good/lot2/b.jpg test/bad/c.jpg", {"good": 2}),
         ("cat/train/a.jpg cat/test/b.jpg dog/train/c.jpg dog/test/d.jpg", {"cat": 1, "dog": 1}),
+        ("train/cat/a.jpg test_public/cat/b.jpg", {"cat": 1}),
         ("val/cat/a.jpg test/dog/b.jpg", {"cat": 1}),
         # Masks.
         ("good/a.jpg bad/b.jpg masks/b.png", {"bad": 1, "good": 1}),
@@ -107,9 +110,12 @@ def test_an_inspection_set(read, split, expected):
 
 
 def test_whatever_is_left_out_is_noted(read):
-    notes = "\n".join(read(["cat/a.jpg", "cat/b.dng", "dog/c.dng", "fox/d.png", "loose.jpg"]).notes)
+    notes = "\n".join(
+        read(["cat/a.jpg", "cat/b.dng", "dog/c.dng", "fox/d.png", "cat/a.png", "loose.jpg"]).notes
+    )
     assert "2 .dng" in notes
     assert "loose.jpg" in notes
+    assert "cat/a.png; remove any masks" in notes
     assert "'dog' has no images" in notes
 
 
@@ -176,10 +182,15 @@ def test_an_export_keeps_its_labels_and_boxes(read):
     files = {"labels.json": '{"a_b": "a/b"}', "samovar.json": json.dumps(manifest)}
     dataset = read(files | {"a_b/1.jpg": None, "c/added.jpg": None})
     assert (dataset.descriptions, dataset.options) == ({"d": "a dent"}, {"seed": 3})
+    assert dataset.settings(reads_text=False) == {"seed": 3}
     assert [(item.label, item.box) for item in dataset.items] == [
         *(("a/b", tuple(box)) for box in boxes),
         ("c", None),
     ]
+
+
+def test_an_export_of_one_class_in_a_folder(read):
+    assert sizes(read({"top/a_b/1.jpg": None, "top/labels.json": '{"a_b": "a/b"}'})) == {"a/b": 1}
 
 
 def test_another_tools_labels_json_does_not_rename_folders(folder):

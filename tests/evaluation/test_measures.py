@@ -169,7 +169,8 @@ def test_a_threshold_is_the_point_of_scikit_learns_roc_curve(n_dogs, target, by_
     found = for_recall(record, "dog", target)
 
     alarms, recalls, _ = metrics.roc_curve(truth, scores, drop_intermediate=False)
-    point = np.argmax(recalls >= target)
+    cheapest = alarms[np.argmax(recalls >= target)]
+    point = np.flatnonzero(alarms == cheapest)[-1]
     assert (found.recall, found.false_alarms) == pytest.approx((recalls[point], alarms[point]))
     assert found.option == ("novelty_threshold" if by_novelty else "thresholds")
     caught = int((scores[truth == 1] > found.threshold).sum())
@@ -181,10 +182,18 @@ def test_a_threshold_is_the_point_of_scikit_learns_roc_curve(n_dogs, target, by_
 
     assert (found.assured is not None) == (n_dogs == 200)
     if found.assured:
-        assert found.assured.low >= target > measures.wilson(found.assured.recall - 1 / 200, 200)[0]
+        enough = [measures.wilson(recall, n_dogs)[0] >= target for recall in recalls]
+        assert found.assured.low >= target
+        assert found.assured.false_alarms == pytest.approx(alarms[np.argmax(enough)])
     elif target < 1:
         assert measures.wilson(1, found.n_needed)[0] >= target
         assert measures.wilson(1, found.n_needed - 1)[0] < target
+
+
+def test_a_threshold_between_classes_that_lie_apart_is_in_the_middle():
+    truth, scores = [0, 0, 1, 1, 1], np.array([[0.01], [0.04], [0.93], [0.98], [0.99]])
+    found = for_recall(answers(truth, truth, probabilities=scores), "dog", 0.6)
+    assert (found.threshold, found.recall, found.false_alarms) == (0.5, 1, 0)
 
 
 def test_calibration_by_hand():

@@ -52,6 +52,11 @@ def refusal(data, **options):
     return caught.value
 
 
+def test_heic_without_its_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    assert "HEIC files need the package pillow_heif" in str(refusal(FILES["HEIC"]))
+
+
 def test_an_empty_file():
     assert refusal(b"").code == "empty_image"
 

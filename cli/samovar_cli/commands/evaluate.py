@@ -107,13 +107,14 @@ def evaluate(
         if classifier is not None and test is not None:
             client = stack.enter_context(SamovarClient(url))
             chosen |= {} if names is None else {"use_names": names}
-            saved = [_saved_at(client, classifier, n, chosen) for n in revision or [None]]
+            saved = [_saved_at(client, classifier, n, chosen) for n in revision or (None,)]
             result = evaluation.evaluate_saved(saved, test, **shared)
         else:
             assert folder is not None
+            models = model or ["default"]
             result = evaluation.evaluate(
                 folder,
-                [stack.enter_context(answering.load(name, device)) for name in model or [None]],
+                [stack.enter_context(answering.load(name, device)) for name in models],
                 shots=shots,
                 test=test,
                 split=split,

@@ -1,10 +1,9 @@
 """An evaluation as tables in a terminal."""
 
-import shlex
 from collections.abc import Sequence
 
 from samovar_cli.output.terminal import print_table, printable
-from samovar_model.evaluation import Cutoff, Estimate, Evaluation, Threshold, chance, percent
+from samovar_model.evaluation import Cutoff, Estimate, Evaluation, Threshold, chance, flag, percent
 
 _ROWS = 15  # a longer table is cut short; the JSON has it whole
 
@@ -76,12 +75,9 @@ def _comparisons(last: Evaluation) -> None:
 
 def _thresholds(result: Evaluation) -> None:
     def row(kind: str, found: Threshold) -> tuple[str, ...]:
-        flag = f"--novelty-threshold {found.threshold}"
-        if found.option == "thresholds":
-            flag = f"--threshold {shlex.quote(f'{found.label}={found.threshold}')}"
         recall = _ranged(found.recall, found.low, found.high)
         alarms = _ranged(found.false_alarms, found.false_alarms_low, found.false_alarms_high)
-        return f"{found.label} at {percent(found.target)}, {kind}", flag, recall, alarms
+        return f"{found.label} at {percent(found.target)}, {kind}", flag(found), recall, alarms
 
     rows = []
     for found in result.thresholds:

@@ -73,6 +73,7 @@ def manifest(folder: Folder) -> Manifest:
             found.boxes.setdefault(name, []).append(box)
         found.descriptions = {c["label"]: c.get("description") for c in content.get("classes", [])}
         found.options = dict(content.get("options", {}))
+        dict(found.options.get("thresholds", {}))  # raises unless it is a mapping
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DatasetError(f"{file} is damaged", "malformed_zip") from error
     return found

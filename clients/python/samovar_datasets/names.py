@@ -38,7 +38,8 @@ def holds_images(name: str) -> bool:
 
 
 def is_date(name: str) -> bool:
-    return re.match(r"(19|20)\d\d(\D|$|[01]\d)|\d\d?[-._]\d\d?[-._](19|20)\d\d", name) is not None
+    year, day = r"(19|20)\d\d", r"[-._ ]?[0-3]?\d"
+    return re.fullmatch(rf"{year}({day}){{0,2}}|({day}){{1,2}}[-._ ]{year}", name) is not None
 
 
 def split_in(name: str) -> str | None:
@@ -47,10 +48,15 @@ def split_in(name: str) -> str | None:
     return next((split for split in SPLITS if words & _SPLIT_WORDS[split]), None)
 
 
+def besides_split(name: str) -> frozenset[str]:
+    """The words of a name that say more than which split it is."""
+    words = frozenset(re.findall(r"[^\W\d_]+", name.lower()))
+    return words.difference({"set", "data", "images", "split"}, *_SPLIT_WORDS.values())
+
+
 def is_only_a_split(name: str) -> bool:
     """True of `train2017` and `test_set`, but not of `train_station` or `test tube`."""
-    words = set(re.findall(r"[^\W\d_]+", name.lower())) - {"set", "data", "images", "split"}
-    return len(words) == 1 and split_in(name) is not None
+    return split_in(name) is not None and not besides_split(name)
 
 
 def stem(name: str) -> str:

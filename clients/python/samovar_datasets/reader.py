@@ -5,18 +5,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import IO, TypeVar
 
-from samovar_datasets import exports, names, tables
+from samovar_datasets import exports, layouts, names, tables
 from samovar_datasets.folders import Disk, Folder, Zip
 from samovar_datasets.tables import Discovery, Locator, Row, Table
 from samovar_datasets.values import Dataset, DatasetError, Item, Limits
-from samovar_datasets.walking import count_images, every_image, mask_folders, walk
+from samovar_datasets.walking import count_images, every_image, mask_folders, perhaps_masks, walk
 
 T = TypeVar("T")
-
-_ILLUSTRATION = re.compile(r"(?i)overview|preview|cover|readme|banner|thumbnail|screenshot|folder")
 
 
 def read(
@@ -40,23 +38,13 @@ def read(
     else:
         items = reader.folder(Folder(Zip(path, limits)))
 
-    classes: dict[str, list[Item]] = {label: [] for label in reader.empty}
-    for item in items:
-        classes.setdefault(str(item.label), []).append(item)
     if split not in (None, "all") and not reader.splits:
         raise DatasetError(f"the data set has no splits, so no {split!r}", "unknown_split")
+    dataset = reader.dataset(items)
     limits.enforce("max_images", len(items), "images")
-    limits.enforce(
-        "max_label_length", max(len(str(i.label)) for i in items), "characters in a label"
-    )
-    notes = reader.notes + names.passed_over(reader.passed_over)
-    notes += [
-        f"the class {k!r} has no images, so it is left out" for k in classes if not classes[k]
-    ]
-    classes, saved = dict(sorted(classes.items())), reader.manifest
-    return Dataset(
-        items, classes, reader.split, reader.splits, notes, saved.descriptions, saved.options
-    )
+    longest = max(len(label) for label, images in dataset.classes.items() if images)
+    limits.enforce("max_label_length", longest, "characters in a label")
+    return dataset
 
 
 class _Reader:
@@ -84,12 +72,13 @@ class _Reader:
             self._count_unlisted(folder, found)
             return self.tables(found.tables, found.locator, folder)
 
-        masks, inner = mask_folders(folder), _image_folders(folder)
+        masks, inner = mask_folders(folder), layouts.image_folders(folder)
         self.passed_over["masks"] += sum(count_images(folder / name) for name in masks)
-        splits = {} if self.split else _split_folders(inner)
+        splits = {} if self.split else layouts.split_folders(inner)
         labelled = {split: [*filter(self._has_labels, each)] for split, each in splits.items()}
         if any(labelled.values()):
-            self._note_outside(folder, [each for each in inner if not names.split_in(each.name)])
+            named = [folder for each in splits.values() for folder in each]
+            self._note_outside(folder, [each for each in inner if each not in named])
             return [item for each in self._choose(labelled, folder) for item in self.folder(each)]
         if len(splits) > 1:
             raise DatasetError(
@@ -100,9 +89,23 @@ class _Reader:
         if len(inner) == 1 and self._encloses(inner[0]):
             self._note_outside(folder, [])
             return self.folder(inner[0])
-        self._refuse_other_labels(folder, inner, masks)
+        layouts.refuse_other_labels(folder, inner, masks)
         self._note_outside(folder, [])
         return self._classes(folder, [each for each in folder.folders() if each.name not in masks])
+
+    def dataset(self, items: list[Item]) -> Dataset:
+        classes: dict[str, list[Item]] = {label: [] for label in self.empty}
+        for item in items:
+            classes.setdefault(str(item.label), []).append(item)
+        empty = [label for label, images in classes.items() if not images]
+        notes = [
+            *self.notes,
+            *names.passed_over(self.passed_over),
+            *perhaps_masks(items),
+            *(f"the class {label!r} has no images, so it is left out" for label in empty),
+        ]
+        saved = self.manifest.descriptions, self.manifest.options
+        return Dataset(items, dict(sorted(classes.items())), self.split, self.splits, notes, *saved)
 
     def _choose(self, splits: Mapping[str, list[T]], where: object) -> list[T]:
         self.splits = tuple(split for split in names.SPLITS if splits.get(split))
@@ -122,33 +125,23 @@ class _Reader:
 
     def _encloses(self, lone: Folder) -> bool:
         """Whether the only folder holds the classes, rather than being the only class."""
-        inner = _image_folders(lone)
-        if self._discover(lone).tables or (inner and names.holds_images(lone.name)):
+        if exports.is_export(lone) or self._discover(lone).tables:
             return True
-        if not inner or (self.split and not names.split_in(lone.name)):
+        if self.split and not (names.split_in(lone.name) or names.holds_images(lone.name)):
             return False
-        loose = sum(not _ILLUSTRATION.search(name) for name in lone.images)
-        listed = names.listed(names.as_text(each.name) for each in inner)
-        if all(names.is_date(each.name) for each in inner) or (
-            loose and (len(inner) == 1 or loose >= max(map(count_images, inner)))
-        ):
+        inner = layouts.image_folders(lone)
+        encloses = layouts.encloses(lone, inner)
+        if inner and not encloses:
+            listed = names.listed(names.as_text(each.name) for each in inner)
             self.notes.append(f"read {lone} as one class, with the images in {listed}")
-            return False
-        if loose and len(_split_folders(inner)) < 2:
-            raise DatasetError(
-                f"{lone} holds both images, such as {names.as_text(lone.images[0])}, and the "
-                f"folders {listed}, so it could be one class or several; move the images into a "
-                "class folder, or the folders' images up",
-                "ambiguous_layout",
-            )
-        if len(inner) == 1 and not inner[0].folders_with_images():
+        elif len(inner) == 1 and not inner[0].folders_with_images():
             self.notes.append(f"read {inner[0]} as the only class")
-        return True
+        return encloses
 
     def _classes(self, top: Folder, folders: list[Folder], keep_masks: bool = False) -> list[Item]:
         renamed = exports.renamed(top) or {}
         parts = [(folder.name, folder) for folder in folders]
-        if not self.split and (splits := _splits_inside_classes(folders)):
+        if not self.split and (splits := layouts.splits_inside_classes(folders)):
             parts = self._choose(splits, top)
         items = []
         for name, folder in parts:
@@ -176,19 +169,7 @@ class _Reader:
         outside = folder.images + [f"{each.name}/" for each in others]
         if outside:
             listed = names.listed(map(names.as_text, outside))
-            self.notes.append(f"passed over {listed} in {folder}, as in no class or split")
-
-    def _refuse_other_labels(self, folder: Folder, inner: list[Folder], masks: set[str]) -> None:
-        """A lone `images` beside masks, or YOLO's or VOC's files, is no class of that name."""
-        if len(inner) == 1 and names.holds_images(inner[0].name):
-            beside = [*folder.folders(), *([folder] if folder.parts else [])]
-            kinds = {names.suffix(name) for each in beside for name in each.files}
-            if masks or kinds & {".txt", ".xml", ".json"}:
-                raise DatasetError(
-                    f"the labels of {inner[0]} seem to be masks, or a file for each image, as YOLO "
-                    "and Pascal VOC have; expected class folders, a CSV file or COCO's JSON",
-                    "ambiguous_layout",
-                )
+            self.notes.append(f"passed over what is in no class or split of {folder}: {listed}")
 
     # Labels in tables
 
@@ -224,53 +205,18 @@ class _Reader:
 
     def _discover(self, folder: Folder) -> Discovery:
         if folder not in self._discoveries:
-            self._discoveries[folder] = tables.discover(folder, _image_folders(folder))
+            self._discoveries[folder] = tables.discover(folder, layouts.image_folders(folder))
         return self._discoveries[folder]
 
     def _has_labels(self, folder: Folder) -> bool:
         return bool(folder.folders_with_images() or self._discover(folder).tables)
 
     def _count_unlisted(self, folder: Folder, found: Discovery) -> None:
-        listed = {
-            names.stem(Path(row.path.replace("\\", "/")).name)
-            for t in found.tables
-            for row in t.rows
-        }
-        stems = (names.stem(Path(item.name).name) for item in walk(folder, Counter()))
-        self.passed_over["not in the table"] += sum(stem not in listed for stem in stems)
-
-
-def _image_folders(folder: Folder) -> list[Folder]:
-    masks = mask_folders(folder)
-    return [each for each in folder.folders_with_images() if each.name not in masks]
-
-
-def _split_folders(folders: list[Folder]) -> dict[str, list[Folder]]:
-    """Empty unless they are splits: `train` beside `bus` is a class."""
-    splits = defaultdict(list)
-    for folder in folders:
-        if split := names.split_in(folder.name):
-            splits[split].append(folder)
-    named = [folder for each in splits.values() for folder in each]
-    if len(folders) == 1:
-        return splits if names.is_only_a_split(folders[0].name) else {}
-    has_labels = any(
-        each.folders_with_images() or any(map(tables.is_table, each.files)) for each in named
-    )
-    only_splits = len(named) == len(folders) and all(names.is_only_a_split(f.name) for f in named)
-    return splits if len(splits) > 1 and (has_labels or only_splits) else {}
-
-
-def _splits_inside_classes(classes: list[Folder]) -> dict[str, list[tuple[str, Folder]]]:
-    """As in cat/train and cat/test, with each class's name."""
-    splits = defaultdict(list)
-    for folder in classes:
-        inner = _image_folders(folder)
-        if folder.images or not all(names.is_only_a_split(each.name) for each in inner):
-            return {}
-        for each in inner:
-            splits[str(names.split_in(each.name))].append((folder.name, each))
-    return splits if len(splits) > 1 else {}
+        rows = (row for table in found.tables for row in table.rows)
+        listed = {names.as_label(PureWindowsPath(row.path).name).casefold() for row in rows}
+        for item in walk(folder, Counter()):
+            name = names.as_label(Path(item.name).name).casefold()
+            self.passed_over["not in the table"] += not {name, names.stem(name)} & listed
 
 
 def _split_in_path(row: Row) -> str | None:

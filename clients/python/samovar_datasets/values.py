@@ -55,3 +55,11 @@ class Dataset:
     # Only a saved classifier's export has these.
     descriptions: dict[str, str | None]  # also of classes with no images
     options: dict[str, Any]
+
+    def settings(self, *, reads_text: bool) -> dict[str, Any]:
+        """What an export saved, as arguments of `classify`, less what the model could not use."""
+        classes = self.descriptions if reads_text and self.options.get("use_names", True) else {}
+        labels = {*classes, *(item.label for item in self.items)}
+        saved = {name: value for name, value in self.options.items() if name != "explain"}
+        saved["thresholds"] = {k: p for k, p in saved.get("thresholds", {}).items() if k in labels}
+        return {name: value for name, value in {**saved, "classes": classes}.items() if value != {}}

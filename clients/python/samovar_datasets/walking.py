@@ -84,6 +84,16 @@ def _mask_files(folder: Folder) -> set[str]:
     }
 
 
+def perhaps_masks(items: list[Item]) -> list[str]:
+    """The note, if one is due, on such as a.png beside a.jpg: a mask, or only a converted copy."""
+    photos = {names.stem(i.name) for i in items if names.suffix(i.name) not in _LOSSLESS}
+    twins = [i for i in items if names.suffix(i.name) in _LOSSLESS and names.stem(i.name) in photos]
+    if not twins:
+        return []
+    count = names.counted(len(twins), "file")
+    return [f"read {count} named as a photo beside it, such as {twins[0].file}; remove any masks"]
+
+
 def _within(folder: Folder, item: Item) -> str:
     return item.name.split("/", len(folder.parts))[-1]
 

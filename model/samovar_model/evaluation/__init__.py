@@ -4,7 +4,7 @@ dataset (read and sift) → plans (episodes) → models or saved (answers) → s
 """
 
 from samovar_model.evaluation.models import evaluate
-from samovar_model.evaluation.report import chance, percent, render
+from samovar_model.evaluation.report import chance, flag, percent, render
 from samovar_model.evaluation.results import Cutoff, Estimate, Evaluation, Threshold
 from samovar_model.evaluation.saved import Saved, evaluate_saved
 
@@ -17,6 +17,7 @@ __all__ = [
     "chance",
     "evaluate",
     "evaluate_saved",
+    "flag",
     "percent",
     "render",
 ]

@@ -83,9 +83,9 @@ def _one_has_a_mark(first: bytes, second: bytes) -> bool:
     return bool((np.abs(np.asarray(one, int) - np.asarray(other)) > 12 + contrast / 2).any())
 
 
-def _contrast(picture: Image.Image) -> NDArray[np.int_]:
+def _contrast(picture: Image.Image) -> NDArray[np.float32]:
     high, low = picture.filter(ImageFilter.MaxFilter(5)), picture.filter(ImageFilter.MinFilter(5))
-    return np.asarray(high, int) - np.asarray(low, int)
+    return np.asarray(high, np.float32) - np.asarray(low, np.float32)
 
 
 def _neighbourhoods(pictures: NDArray[np.float32]) -> NDArray[np.float32]:

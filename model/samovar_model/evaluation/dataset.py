@@ -23,12 +23,11 @@ class Source:
 
     name: str
     examples: list[Example]
-    labels: list[str]  # the empty classes too
-    split: str | None
-    splits: tuple[str, ...]
-    notes: list[str]
-    descriptions: dict[str, str | None]  # an export's, as are the options
-    options: dict[str, Any]
+    found: samovar_datasets.Dataset
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} ({self.found.split})" if self.found.split else self.name
 
     @property
     def sizes(self) -> Counter[str]:
@@ -50,16 +49,7 @@ def read(path: Path, split: str | None = None, *, to_test: bool = False) -> Sour
         for item in items
     ]
     name = samovar_datasets.as_text(path.resolve().name)
-    return Source(
-        name,
-        examples,
-        list(found.classes),
-        found.split,
-        found.splits,
-        found.notes,
-        found.descriptions,
-        found.options,
-    )
+    return Source(name, examples, found)
 
 
 def check_shared_classes(known: Collection[str], test: Source) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from samovar_datasets import DatasetError
+from samovar_datasets import Dataset, DatasetError
 from samovar_model.errors import InputError
 from samovar_model.evaluation import dataset, measures, thresholds
 from samovar_model.evaluation.answers import Answers, Recorder
@@ -48,11 +49,11 @@ def evaluate(
     source = dataset.read(Path(root), split)
     held_out = dataset.read(Path(test), test_split, to_test=True) if test else None
     # What an export has saved holds unless it is overruled, as it does in the service.
-    saved = dict(source.options)
+    saved = source.found.settings(reads_text=any(each.info.reads_text for each in predictors))
+    texts = {**saved.pop("classes", {}), **(classes or {})}
+    described = {composed(label): text for label, text in texts.items()}
     use_names = saved.pop("use_names", True) and use_names
     options = checked(Options, **saved | options.model_dump(exclude_unset=True))
-    texts = source.descriptions if any(each.info.reads_text for each in predictors) else {}
-    described = {composed(label): text for label, text in {**texts, **(classes or {})}.items()}
     known = {*source.sizes, *described}
     thresholds.check_targets(wanted, (held_out or source).sizes, known)
     _check_text(predictors, source, described, use_names, shots)
@@ -61,7 +62,11 @@ def evaluate(
 
     # A model that reads patches finds the object itself, and takes long over each episode.
     searches = any(each.info.explains for each in predictors)
-    sifter = Sifter(track, predictors[0].info.threads, notes=_notes(source, held_out))
+    sifter = Sifter(
+        track,
+        predictors[0].info.threads,
+        notes=_notes(source.found, held_out.found if held_out else None),
+    )
     planner = Planner(sifter, shots, searches if boxes is None else not boxes, not searches)
     plan = planner.with_test(source, held_out) if held_out else planner.within(source)
 
@@ -72,7 +77,7 @@ def evaluate(
         answers = trial.run(plan.episodes, "Testing", explain=each.info.explains)
         about = {
             "folder": source.name,
-            "test": held_out and held_out.name,
+            "test": held_out and held_out.title,
             "name": each.info.name,
             "model": each.info.name,
             "revision": None,
@@ -104,7 +109,7 @@ def _check_text(
         )
 
 
-def _notes(source: Source, test: Source | None) -> list[str]:
+def _notes(source: Dataset, test: Dataset | None) -> list[str]:
     if test:
         return list(dict.fromkeys(source.notes + test.notes))
     if source.split == "train" and len(source.splits) > 1:
@@ -160,7 +165,7 @@ class _Trial:
                 classes={label: self._described.get(label) for label in named},
                 use_names=self._use_names,
             )
-            options = dict(self._options) | {"explain": explain}
+            options: dict[str, Any] = dict(self._options) | {"explain": explain}
             absent = self._shown - present
             options["thresholds"] = {
                 k: v for k, v in self._options.thresholds.items() if composed(k) not in absent

@@ -43,7 +43,7 @@ class Planner:
         sizes = _sizes(pictures)
         shots = self._choose_shots(sizes, len(source.sizes))
         needed = 2 if self.shots is None else shots + 1
-        for label in source.labels:
+        for label in source.found.classes:
             if sizes[label] < needed:
                 message = f"the class needs {needed} distinct images and has {sizes[label]}"
                 if self.shots is None and sizes[label]:

@@ -1,12 +1,13 @@
 """One HTML page that needs nothing else: its plots are inline SVG and its thumbnails data URLs."""
 
 import base64
+import shlex
 
 import jinja2
 
 from samovar_datasets import DatasetError
 from samovar_model.errors import InputError
-from samovar_model.evaluation.results import UNKNOWN, Evaluation, Example
+from samovar_model.evaluation.results import UNKNOWN, Evaluation, Example, Threshold
 from samovar_model.images import overlay, thumbnail
 from samovar_model.results import Evidence
 
@@ -22,6 +23,7 @@ def render(evaluation: Evaluation) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "thumbnail": _data_url, "chance": chance}
+    environment.filters["flag"] = flag
     return environment.get_template("report.html").render(
         dict(evaluation), this=evaluation, UNKNOWN=UNKNOWN
     )
@@ -38,6 +40,13 @@ def chance(p_value: float) -> str:
     """What a paired test's p-value means."""
     value = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
     return f"{'more than chance' if p_value < 0.05 else 'could be chance'} ({value})"
+
+
+def flag(found: Threshold) -> str:
+    """The command line's option that sets the threshold."""
+    if found.option == "novelty_threshold":
+        return f"--novelty-threshold {found.threshold}"
+    return f"--threshold {shlex.quote(f'{found.label}={found.threshold}')}"
 
 
 def _data_url(example: Example, evidence: Evidence | None = None) -> str:

@@ -49,7 +49,7 @@ class Detection(BaseModel):
 
 
 class Threshold(BaseModel):
-    """The highest threshold at which a class's recall reaches `target`."""
+    """A threshold at which a class's recall reaches `target`, with the fewest false alarms."""
 
     label: str
     target: float
@@ -66,7 +66,7 @@ class Threshold(BaseModel):
 
 
 class RecallResult(Threshold):
-    assured: Threshold | None  # the highest whose whole interval reaches the target
+    assured: Threshold | None  # likewise, where the whole interval reaches the target
     n_needed: int | None  # the fewest images of the class that could assure it
 
 

@@ -46,7 +46,7 @@ def evaluate_saved(
     thresholds.check_targets(wanted, source.sizes, known[-1])
     dataset.check_shared_classes(known[-1], source)
 
-    sifter = Sifter(track, usable_cores(), notes=list(source.notes))
+    sifter = Sifter(track, usable_cores(), notes=list(source.found.notes))
     pictures = sifter.distinct(*sifter.readable(source), exact=True)
     whole = classifiers[-1].explains if boxes is None else not boxes
     questions = list(sifter.questions(pictures, whole=whole).values())
@@ -68,7 +68,7 @@ def evaluate_saved(
     for saved, recorder in zip(classifiers, recorders, strict=True):
         about = {
             "folder": saved.name,
-            "test": source.name,
+            "test": source.title,
             "name": f"{saved.name}, revision {saved.revision}",
             "model": saved.model,
             "revision": saved.revision,

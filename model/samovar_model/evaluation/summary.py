@@ -40,7 +40,9 @@ def _evaluation(
     classes = measures.classes(answers)
     if lacking := [repr(each.label) for each in classes if not each.known]:
         listed = ", ".join(sorted(lacking)[:10]) + " and others" * (len(lacking) > 10)
-        notes.append(f"there are no examples of {listed}, so `unknown` is the right answer there")
+        notes.append(
+            f"there are no examples of {listed}, so such images are right if called unknown"
+        )
     elif outcome.n_known == 1:
         notes.append("with one class, only false alarms are measured; give --test some defects")
 

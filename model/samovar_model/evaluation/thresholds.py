@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
-from decimal import ROUND_FLOOR, Decimal
 
 import numpy as np
 
@@ -78,17 +77,20 @@ def for_recall(answers: Answers, label: str, target: float) -> RecallResult:
 
 
 def _steps(own: Shares, others: Shares) -> list[float]:
-    """From the highest down, a short number just under each of the class's scores."""
-    every = np.unique(np.concat([own, others]))
-    places = np.searchsorted(every, np.unique(own))[::-1]
-    return [_between(every[place - 1] if place else 0, every[place]) for place in places]
+    """From the highest down, the thresholds that catch the most for their number of false alarms.
+
+    Each lies in a gap between one of the class's scores and the next score below, of another class.
+    """
+    own, others = np.unique(own), np.unique(np.append(others, 0))
+    floors, first = np.unique(np.searchsorted(others, own) - 1, return_index=True)
+    return [
+        _between(others[floor], own[index]) if floor >= 0 else 0.0
+        for floor, index in zip(floors[::-1], first[::-1], strict=True)
+    ]
 
 
-def _between(lower: float, score: float) -> float:
-    """`score` rounded down, to two digits or as many as keep it above `lower`."""
-    under = Decimal(score * (1 - 1e-6))  # another machine's last digits must not undo it
-    for digits in range(2, 7):
-        rounded = under.quantize(Decimal(10) ** (under.adjusted() - digits + 1), ROUND_FLOOR)
-        if rounded > lower:
-            break
-    return float(rounded)
+def _between(low: float, high: float) -> float:
+    """A number with few digits, in the middle half of the gap."""
+    middle = (low + high) / 2
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(1, 17))
+    return next((each for each in rounded if abs(each - middle) < (high - low) / 4), middle)

@@ -18,8 +18,13 @@ class Format:
     bytes_per_pixel: float  # the most that the reader holds while it decodes at full size
 
     def open(self, data: bytes) -> ImageFile:
-        # Not Image.open, whose process-wide pixel limit is below ours and not ours to change.
-        image: ImageFile = pkgutil.resolve_name(self.reader)(io.BytesIO(data))
+        """Not by Image.open, whose process-wide pixel limit is below ours and not ours to set."""
+        try:
+            reader = pkgutil.resolve_name(self.reader)
+        except ModuleNotFoundError as error:  # some users must remove pillow-heif, for its licence
+            message = f"{self.name} files need the package {error.name}, which is not installed"
+            raise ImageError(message, code="unsupported_format") from error
+        image: ImageFile = reader(io.BytesIO(data))
         return image
 
     def unreadable(self, cause: Exception) -> ImageError:
