@@ -85,11 +85,10 @@ def test_cuda_stays_close(spec, reference, example_queries):
     assert np.vecdot(ours, reference(pixels)).min() > 0.999
 
 
-@pytest.mark.parametrize(("precision", "cosine"), [("float32", 0.99999), ("int8", 0.97)])
-def test_standard_operators_do_the_same(spec, reference, example_queries, precision, cosine):
-    graph = spec.standard_graph(None, 140, precision)
+@pytest.mark.parametrize("arithmetic", ["float32", "int8"])
+def test_standard_operators_give_the_served_features(spec, example_queries, arithmetic):
+    served, pixels = spec.open(None, 140, "cpu", arithmetic), photos(example_queries, 140)[:1]
+    graph = spec.standard_graph(None, 140, served.precision)
     assert {node.domain for node in graph.graph.node} == {""}
     session = runtime.Session(graph.SerializeToString(), providers=[runtime.CPU.name])
-    pixels = photos(example_queries, 140)[:1]
-    ours = runtime.run(session, pixels=pixels).reshape(len(spec.views), -1)
-    assert np.vecdot(ours, reference(pixels)[0]).min() > cosine
+    np.testing.assert_allclose(runtime.run(session, pixels=pixels), served.embed(pixels), atol=1e-5)

@@ -61,35 +61,38 @@ def weights(tiny):
     return {name: value.numpy() for name, value in tiny.state_dict().items()}
 
 
+def image_graph(op, weights, precision):
+    return op.model(ImageTower(op, weights, precision).features(48, VIEWS), image_size=48)
+
+
 def run(model, **inputs):
     return runtime.run(
         runtime.Session(model.SerializeToString(), providers=[runtime.CPU.name]), **inputs
     )
 
 
-@pytest.mark.parametrize(
-    ("graph", "precision"),
-    [(Graph, precision) for precision in LEAST_COSINE]
-    + [(StandardGraph, "float32"), (StandardGraph, "int8-reduced")],
-)
-def test_both_towers_are_transformers(tiny, weights, graph, precision):
+@pytest.mark.parametrize("precision", LEAST_COSINE)
+def test_both_towers_are_transformers(tiny, weights, precision):
     if precision == "int8" and runtime.integer_precision() != "int8":
         pytest.skip("this CPU overflows on 8-bit weights, so it never runs them")
     rng = np.random.default_rng(0)
     pixels, ids = rng.integers(256, size=(2, 48, 48, 3), dtype=np.uint8), rng.choice(50, (2, 8))
 
-    op = graph()
-    images = op.model(ImageTower(op, weights, precision).features(48, VIEWS), image_size=48)
-    ours = run(images, pixels=pixels).reshape(2, len(VIEWS), -1)
+    ours = run(image_graph(Graph(), weights, precision), pixels=pixels).reshape(2, len(VIEWS), -1)
     assert np.vecdot(ours, image_views(tiny, pixels, VIEWS)).min() > LEAST_COSINE[precision]
 
-    texts = TextTower(graph(), weights, precision).model()
+    texts = TextTower(Graph(), weights, precision).model()
     ours = run(texts, tokens=weights["text_model.embeddings.token_embedding.weight"][ids])
     assert np.vecdot(ours, text_vectors(tiny, ids)).min() > LEAST_COSINE[precision]
 
-    if graph is StandardGraph:
-        onnx.checker.check_model(images, full_check=True)
-        assert [opset.domain for opset in images.opset_import] == [""]
+
+@pytest.mark.parametrize("precision", ["float32", runtime.integer_precision()])
+def test_standard_operators_give_the_served_features(weights, precision):
+    served, standard = (image_graph(op, weights, precision) for op in (Graph(), StandardGraph()))
+    onnx.checker.check_model(standard, full_check=True)
+    assert [opset.domain for opset in standard.opset_import] == [""]
+    pixels = np.random.default_rng(0).integers(256, size=(2, 48, 48, 3), dtype=np.uint8)
+    np.testing.assert_allclose(run(standard, pixels=pixels), run(served, pixels=pixels), atol=1e-5)
 
 
 def test_another_image_size_is_refused(weights):

@@ -17,6 +17,9 @@ from samovar_model.heads.base import Floats
 
 WEIGHTS_FILE = "model.safetensors"
 
+# Raise this when a graph changes by no more than rounding: it is built again, and features stay.
+GRAPH_VERSION = 2
+
 _log = logging.getLogger("samovar")
 
 
@@ -56,7 +59,7 @@ class Weights(Mapping[str, Floats]):
 
 def cached_graph(fingerprint: str, build: Callable[[], bytes]) -> Path:
     """The graph's file. It is named after its checksum, and appears only once it is whole."""
-    folder = user_cache_path("samovar") / "backbones" / fingerprint
+    folder = user_cache_path("samovar") / "backbones" / f"{fingerprint}-{GRAPH_VERSION}"
     try:
         graph = next(folder.glob("*.onnx"), None) or _keep(build, folder)
         return intact(graph, graph.stem)

@@ -76,7 +76,9 @@ class OnnxFile(BackboneSpec):
         kind = ConditionedBackbone if self.task_conditioned else Backbone
         if {put.name for put in session.get_inputs()} != kind.inputs:
             raise ModelError(f"{graph} must take {sorted(kind.inputs)}.", code="damaged_model")
-        return kind(session, image_size, "float32", fingerprint_of(hub.sha256(graph), image_size))
+        (shape,) = (put.shape for put in session.get_inputs() if put.name == "pixels")
+        size = [] if shape[1:3] == [image_size] * 2 else [image_size]  # unless the graph fixes it
+        return kind(session, image_size, "float32", fingerprint_of(hub.sha256(graph), *size))
 
     def standard_graph(
         self, folder: Path, image_size: int, precision: Precision

@@ -59,32 +59,35 @@ class Builder(Transformer):
         tokens = self.embed(side)
         layers = []
         for number in range(1, LAYERS + 1):
-            layers.append(self.block(tokens, number))
+            layers.append(self.block(tokens, number, class_only=number == LAYERS))
             tokens = layers[-1].tokens
         views = [self.unit(self.pool(layers, view, side)) for view in self.spec.views]
         return self.op("Concat", *views, axis=1)
 
     def embed(self, side: int) -> str:
         """Pixels (B, H, W, 3) to tokens (B, T, D)."""
-        op, w, patch = self.op, self.weights, self.spec.patch
-        x = self.patches(side, patch)
-        x = op("Sub", x, 255 * np.tile(PIXEL_MEAN, patch**2).astype(self.dtype))
-        x = op("Div", x, 255 * np.tile(PIXEL_STD, patch**2).astype(self.dtype))
-        x = self.exact(x, self.convolution("embeddings.patch_embeddings.projection"))
-        x = op("Pad", x, [0, 1, 0, 0, 0, 0])
+        w, x = self.weights, self.project(self.patches(side, self.spec.patch))
         position = w["embeddings.position_embeddings"][0]
         offsets = [w["embeddings.cls_token"][0] + position[:1], resample(position[1:], side)]
-        return op("Add", x, np.concatenate(offsets).astype(self.dtype))
+        return self.op("Add", x, np.concatenate(offsets).astype(self.dtype))
 
-    def block(self, x: str, number: int) -> Layer:
+    def project(self, patches: str) -> str:
+        """Patches of pixels to tokens, after a token of zeros for the class."""
+        op, area = self.op, self.spec.patch**2
+        x = op("Sub", patches, 255 * np.tile(PIXEL_MEAN, area).astype(self.dtype))
+        x = op("Div", x, 255 * np.tile(PIXEL_STD, area).astype(self.dtype))
+        x = self.exact(x, self.convolution("embeddings.patch_embeddings.projection"))
+        return op("Pad", x, [0, 1, 0, 0, 0, 0])
+
+    def block(self, x: str, number: int, *, class_only: bool = False) -> Layer:
         op, name = self.op, f"encoder.layer.{number - 1}"
         projections = [f"{name}.attention.attention.{part}" for part in ("query", "key", "value")]
         h, (query, key, value) = self.normalise(x, f"{name}.norm1", projections)
         asking = h
-        if number == LAYERS:  # only the class token is read from here on
+        if class_only:
             x, asking = op("Slice", x, [0], [1], [1]), op("Slice", h, [0], [1], [1])
         queries, keys = self.dense(asking, query), self.dense(h, key)
-        read = op.attention(queries, keys, self.dense(h, value), self.n_heads, HEAD_WIDTH)
+        read = self.attend(queries, keys, self.dense(h, value), self.n_heads)
         merge = self.linear(f"{name}.attention.output.dense")
         x = op(
             "Add", x, self.dense(read, merge.times(self.weights[f"{name}.layer_scale1.lambda1"]))

@@ -13,7 +13,7 @@ _FUSED = {"DynamicQuantizeMatMul", "MatMulIntegerToFloat", "MultiHeadAttention"}
 
 
 class Graph:
-    """Call it to add a node. Its methods add ONNX Runtime's own, fused operators."""
+    """Call it to add a node. Some of its methods add ONNX Runtime's own, fused operators."""
 
     def __init__(self) -> None:
         self.nodes: list[onnx.NodeProto] = []
@@ -34,6 +34,18 @@ class Graph:
 
     def attention(self, queries: str, keys: str, values: str, n_heads: int, width: int) -> str:
         """Each of the inputs is (B, T, n_heads · width)."""
+
+        def heads(x: str, order: list[int]) -> str:
+            return self("Transpose", self("Reshape", x, [0, 0, n_heads, width]), perm=order)
+
+        scaled = self("Mul", queries, self("CastLike", np.array(width**-0.5, np.float32), queries))
+        scores = self("MatMul", heads(scaled, [0, 2, 1, 3]), heads(keys, [0, 2, 3, 1]))
+        read = self("MatMul", self("Softmax", scores), heads(values, [0, 2, 1, 3]))
+        return self("Reshape", self("Transpose", read, perm=[0, 2, 1, 3]), [0, 0, n_heads * width])
+
+    def fused_attention(
+        self, queries: str, keys: str, values: str, n_heads: int, width: int
+    ) -> str:
         return self("MultiHeadAttention", queries, keys, values, num_heads=n_heads)
 
     def integer_product(
@@ -73,14 +85,10 @@ class Graph:
 class StandardGraph(Graph):
     """The same arithmetic in standard operators, which any runtime can run."""
 
-    def attention(self, queries: str, keys: str, values: str, n_heads: int, width: int) -> str:
-        def heads(x: str, order: list[int]) -> str:
-            return self("Transpose", self("Reshape", x, [0, 0, n_heads, width]), perm=order)
-
-        scaled = self("Mul", queries, self("CastLike", np.array(width**-0.5, np.float32), queries))
-        scores = self("MatMul", heads(scaled, [0, 2, 1, 3]), heads(keys, [0, 2, 3, 1]))
-        read = self("MatMul", self("Softmax", scores), heads(values, [0, 2, 1, 3]))
-        return self("Reshape", self("Transpose", read, perm=[0, 2, 1, 3]), [0, 0, n_heads * width])
+    def fused_attention(
+        self, queries: str, keys: str, values: str, n_heads: int, width: int
+    ) -> str:
+        return self.attention(queries, keys, values, n_heads, width)
 
     def integer_product(
         self, x: str, step: NDArray[Any], zero: NDArray[Any], w: NDArray[Any], steps: NDArray[Any]

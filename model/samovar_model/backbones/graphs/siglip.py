@@ -50,7 +50,7 @@ class Tower(Transformer):
         op = self.op
         readers = [f"{name}.self_attn.{part}_proj" for part in "qkv"]
         queries, keys, values = self.dense(*self.normalise(x, f"{name}.layer_norm1", readers))
-        read = op.attention(queries, keys, values, self.n_heads, HEAD_WIDTH)
+        read = self.attend(queries, keys, values, self.n_heads)
         x = op("Add", x, *self.dense(read, [self.linear(f"{name}.self_attn.out_proj")]))
 
         (h,) = self.dense(*self.normalise(x, f"{name}.layer_norm2", [f"{name}.mlp.fc1"]))

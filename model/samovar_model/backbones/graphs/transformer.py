@@ -89,6 +89,11 @@ class Transformer(ABC):
         x = self.op("LayerNormalization", x, share.astype(self.dtype), epsilon=EPSILON)
         return x, [Linear(layer.weight / share[:, None], layer.bias) for layer in layers]
 
+    def attend(self, queries: str, keys: str, values: str, n_heads: int) -> str:
+        """Rounding to 8 bits magnifies a last digit, so integers use what an export also has."""
+        attention = self.op.attention if self.in_integers else self.op.fused_attention
+        return attention(queries, keys, values, n_heads, HEAD_WIDTH)
+
     def layer_norm(self, x: str, name: str) -> str:
         """Layer norm as published, on float32."""
         scale, shift = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
