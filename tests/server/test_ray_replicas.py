@@ -102,6 +102,22 @@ def test_the_next_request_sees_a_change(cluster, image):
             assert len(http.post("/predict", json={"queries": []}).json()["labels"]) == count
 
 
+def test_revisions_hold_across_replicas(cluster, support, image):
+    url, ask = f"{cluster[0]}/classifiers/revised", {"queries": [image("purple")]}
+    httpx.put(url, json={"support": support("red", "blue")}).raise_for_status()
+    first = httpx.post(f"{url}/predict", json=ask).json()
+
+    def write(colour):
+        return httpx.put(url, json={"support": support(colour)}, headers={"If-Match": '"1"'})
+
+    with ThreadPoolExecutor(6) as pool:
+        replies = pool.map(write, ["green", "tan", "teal", "pink", "white", "black"])
+        assert sorted(reply.status_code for reply in replies) == [200] + [412] * 5
+    httpx.post(f"{url}/revisions/1/restore").raise_for_status()
+    for _ in range(6):
+        assert httpx.post(f"{url}/predict", json=ask).json() == first | {"revision": 3}
+
+
 def test_killing_a_replica_under_load_loses_no_request(cluster, picture, wait_until):
     url, driver = cluster
     children = driver.children(recursive=True)

@@ -11,7 +11,7 @@ from samovar_server.errors import OverloadedError
 from samovar_server.http.pace import Pace
 from samovar_server.settings import Limits
 
-_SMALL = 0.04  # as a share of the largest request
+SMALL = 0.04  # as a share of the largest request
 _PATIENCE_SECONDS = 2
 
 
@@ -58,7 +58,7 @@ class Admission:
     def spool(self, slot: Slot, n_bytes: int) -> None:
         """Let a request keep so many bytes in a temporary file."""
         slot.spooled_bytes = n_bytes
-        small = _SMALL * self._limits.max_body_bytes
+        small = SMALL * self._limits.max_body_bytes
         if n_bytes <= small:
             return
         limit = self._limits.max_spooled_bytes
@@ -88,7 +88,7 @@ class Budget:
     def hold(self, share: float) -> AbstractAsyncContextManager[None]:
         """Wait for memory for a request that is this share of the largest."""
         thousandths = min(round(1000 * share), 1000)
-        return (self._small if share <= _SMALL else self._large).hold(thousandths)
+        return (self._small if share <= SMALL else self._large).hold(thousandths)
 
 
 class _Lane:

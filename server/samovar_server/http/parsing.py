@@ -25,7 +25,7 @@ _ITEMS: dict[object, type[Body]] = {
 
 
 def parse(schema: type[B], body: IO[bytes], content_type: str, limits: Limits) -> B:
-    """Anything but multipart is read as JSON, since `curl -d` calls its JSON a form."""
+    """Reads and closes the body. All but multipart is JSON, since `curl -d` calls JSON a form."""
     media_type, parameters = parse_options_header(content_type)
     try:
         if media_type == "multipart/form-data":
@@ -38,6 +38,8 @@ def parse(schema: type[B], body: IO[bytes], content_type: str, limits: Limits) -
         return schema.model_validate_json(text)
     except ValidationError as error:
         raise _explain(error, schema) from None
+    finally:
+        body.close()
 
 
 def _explain(error: ValidationError, schema: type[Body]) -> InputError:

@@ -4,12 +4,14 @@ import asyncio
 import os
 import threading
 from collections.abc import AsyncIterator, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, contextmanager
+from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, Annotated, Any
 
 from anyio import CancelScope, from_thread, to_thread
-from fastapi import Depends, Request, Response
+from fastapi import Depends, Request, Response, UploadFile
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 from pydantic_core import to_json
@@ -17,13 +19,16 @@ from starlette.background import BackgroundTask
 
 from samovar_model.errors import CancelledError
 from samovar_server.errors import BodySizeError, StorageError
-from samovar_server.http.admission import Budget, Slot
+from samovar_server.http.admission import SMALL, Budget, Slot
 from samovar_server.http.limits import check_request, share_of_work
 from samovar_server.http.parsing import parse
 from samovar_server.http.schemas import Body
 from samovar_server.service import CurrentService, Service
 
 _IN_MEMORY_BYTES = 2**19  # a larger body is in a temporary file while it is in transit
+
+# glibc keeps freed memory for the thread that had it, so on many threads large bodies would add up.
+_large_parser = ThreadPoolExecutor(1, thread_name_prefix="parse")
 
 
 class AdmittedRequest:
@@ -88,8 +93,13 @@ class AdmittedRequest:
 
     async def read(self, schema: type[Body]) -> Body:
         content_type = self._request.headers.get("content-type", "")
-        with await self.receive() as file, self._stage("parse"):
-            body = await to_thread.run_sync(parse, schema, file, content_type, self._limits)
+        file = await self.receive()
+        work = partial(parse, schema, file, content_type, self._limits)
+        with self._stage("parse"):
+            if self._slot.spooled_bytes > SMALL * self._limits.max_body_bytes:
+                body = await asyncio.wrap_future(_large_parser.submit(work))
+            else:
+                body = await to_thread.run_sync(work)
         self._slot.spooled_bytes = 0
         check_request(body, self._limits)
         return body
@@ -102,7 +112,9 @@ class AdmittedRequest:
         limit = self._limits.max_body_bytes
         if int(self._request.headers.get("content-length", 0)) > limit:
             raise BodySizeError("the body", self._limits)
-        file = self._held.enter_context(SpooledTemporaryFile(_IN_MEMORY_BYTES))  # noqa: SIM115
+        # UploadFile keeps the disk's waits off the event loop.
+        upload = UploadFile(SpooledTemporaryFile(_IN_MEMORY_BYTES))  # type: ignore[arg-type]  # noqa: SIM115
+        self._held.push_async_callback(upload.close)
         size, more = 0, True
         while more:
             message = await self._slot.pace.wait_for(self._request.receive())
@@ -114,12 +126,12 @@ class AdmittedRequest:
                 raise BodySizeError("the body", self._limits)
             self._admission.spool(self._slot, size)
             with _spooling():
-                file.write(piece)
+                await upload.write(piece)
         self._watch_client()
         await self._hold(self._admission.bodies, 1 if compressed else size / limit)
         with _spooling():
-            file.seek(0)
-        return file
+            await upload.seek(0)
+        return upload.file
 
     async def _hold(self, budget: Budget, share: float) -> None:
         self.check_client()

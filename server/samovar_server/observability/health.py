@@ -14,8 +14,12 @@ class Health:
         self._predictor = predictor
         self._trying = threading.Lock()
 
+    @property
+    def in_doubt(self) -> bool:
+        return self._predictor.stats().failures > 0
+
     def check(self) -> None:
-        if not self._predictor.stats().failures:
+        if not self.in_doubt:
             return
         if not self._trying.acquire(blocking=False):  # a device that hangs takes only one thread
             raise UnhealthyError("inference has failed, and is being tried again")

@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Literal
 
 from fastapi import APIRouter, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
@@ -27,9 +28,10 @@ class Info(BaseModel):
 
 
 @router.get("/health")
-def health(service: CurrentService) -> Health:
+async def health(service: CurrentService) -> Health:
     """503 while inference keeps failing. Needs no key."""
-    service.health.check()
+    if service.health.in_doubt:
+        await run_in_threadpool(service.health.check)
     return Health()
 
 
