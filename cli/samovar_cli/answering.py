@@ -1,7 +1,7 @@
 """Answers to a batch of queries, from a model in this process or from a service."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
@@ -9,7 +9,6 @@ from samovar_cli.output.terminal import progress
 from samovar_datasets import DatasetError, Item
 from samovar_model import (
     Classification,
-    Classifier,
     Embedding,
     Example,
     ImageError,
@@ -23,11 +22,6 @@ if TYPE_CHECKING:
     import samovar_client
 
 
-class Names(TypedDict):
-    classes: dict[str, str | None]
-    use_names: bool
-
-
 class Answers(NamedTuple):
     reply: Classification  # to the queries that could be read
     failures: dict[int, str]  # why the others could not, by their place in the batch
@@ -36,7 +30,17 @@ class Answers(NamedTuple):
 Answer: TypeAlias = Callable[[list[Item]], Answers]
 
 
-def in_process(predictor: Predictor, classifier: Classifier, **options: Any) -> Answer:
+def in_process(
+    predictor: Predictor,
+    examples: Sequence[Item],
+    *,
+    classes: dict[str, str | None],
+    use_names: bool = True,
+    **options: Any,
+) -> Answer:
+    support = embed_examples(predictor, examples)
+    classifier = predictor.fit(support, classes=classes, use_names=use_names)
+
     def answer(queries: list[Item]) -> Answers:
         outcomes = dict(enumerate(embed(predictor, queries)))
         failures = {i: str(why) for i, why in outcomes.items() if isinstance(why, InputError)}

@@ -8,6 +8,7 @@ import typer
 
 import samovar_datasets
 from samovar_cli.output.terminal import warn
+from samovar_datasets import Dataset, Item
 
 _NAMES, _ANSWERS = "Names, for --model best", "Answers"
 
@@ -126,16 +127,30 @@ def read_classes(entries: list[str] | None, file: Path | None) -> dict[str, str 
     return classes
 
 
-def read_examples(
-    path: Path, split: str | None = None, named: Collection[str] = ()
-) -> list[samovar_datasets.Item]:
+def read_dataset(path: Path, split: str | None = None, named: Collection[str] = ()) -> Dataset:
     """Also shows what the reader chose or passed over. A `named` class needs no images."""
     dataset = samovar_datasets.read(path, split=split)
     needless = tuple(f"the class {label!r} has no images" for label in named)
     for note in dataset.notes:
         if not note.startswith(needless):
             warn(note)
-    return dataset.items
+    return dataset
+
+
+def read_examples(path: Path, split: str | None = None, named: Collection[str] = ()) -> list[Item]:
+    return read_dataset(path, split, named).items
+
+
+def settings(
+    dataset: Dataset | None,
+    classes: dict[str, str | None],
+    chosen: dict[str, Any],
+    reads_text: bool,
+) -> dict[str, Any]:
+    """The arguments of `classify`: the flags, over whatever an export has saved."""
+    reads_text = reads_text and chosen.get("use_names", True)
+    saved = dataset.settings(reads_text=reads_text) if dataset else {}
+    return saved | chosen | {"classes": saved.get("classes", {}) | classes}
 
 
 def is_one_image(path: Path) -> bool:

@@ -38,6 +38,7 @@ def test_correcting_a_classifier(classifiers, paint):
 
 def test_an_export_can_be_imported_and_classified_with(classifiers, samovar, paint, tiny_model):
     classifiers("add", "parts", paint("green.png", "green"), "--label", "green/lime")
+    classifiers("configure", "parts", "--seed=7", "--class=pink", "--threshold=pink=0.5")
     classifiers("export", "parts", "parts.zip")
 
     assert len(cells(classifiers("import", "copy", "parts.zip"))) == 5
@@ -45,6 +46,11 @@ def test_an_export_can_be_imported_and_classified_with(classifiers, samovar, pai
     in_process = samovar("classify", "parts.zip", query, "--model", tiny_model)
     assert cells(in_process) == cells(classifiers("classify", "copy", query))
     assert cells(in_process)[0][1] == "green/lime"
+    for flags, seed in [([], 7), (["--seed=0"], 0)]:
+        run = samovar(
+            "classify", "parts.zip", query, "--model", tiny_model, "--format=json", *flags
+        )
+        assert json.loads(run.out)["seed"] == seed
 
 
 def test_suggest_goes_past_a_bad_file(classifiers, paint):

@@ -124,3 +124,25 @@ def test_the_recipe_for_label_studio(default_url):
                 "value": {"choices": [Path(task["data"]["image"]).stem]},
             }
         ]
+
+
+def test_names_in_the_manual_and_in_a_saved_classifier(samovar, serve):
+    cactus, cup = (f"examples/images/queries/{name}.jpg" for name in ("cactus", "cup"))
+    assert re.search(r"cactus\.jpg +cactus ", run_commands(samovar, "best").out)
+    with serve(model="best") as url, SamovarClient(url) as client:
+        [answer] = run_python(of_model(blocks("client.md", "python"), "best"), url)[
+            "result"
+        ].predictions
+        assert (answer.label, answer.nearest) == ("cactus", None)
+
+        Path("classes.txt").write_text("A=a cactus\r\n\r\nB = a cup\r\n", encoding="utf-8-sig")
+        samovar("classifiers", "add", "named", "--classes=classes.txt", "--url", url)
+        client.classifier("named").add({"B": cup})
+        client.classifier("named").export_zip("named.zip")
+        saved = client.classifier("named").classify(cactus)
+        exported = client.classify("named.zip", cactus)
+        table = samovar("classify", "named.zip", cactus, "--format=csv", "--url", url).out
+        unnamed = client.classify("named.zip", cactus, use_names=False)
+
+    assert [result.predictions[0].label for result in (saved, exported)] == ["A", "A"]
+    assert (f"{cactus},A," in table, unnamed.labels) == (True, ["B"])

@@ -123,7 +123,7 @@ def test_nothing_is_shrunk_once_the_service_runs_a_model_that_looks_closer(
     sizes = []
 
     class OnceUpgraded(httpx.HTTPTransport):
-        """The first /info is that of an earlier model, and later ones say that this one explains."""
+        """The first /info is an earlier model's, and later ones say that this one explains."""
 
         def handle_request(self, request):
             response = super().handle_request(request)

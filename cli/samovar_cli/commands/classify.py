@@ -49,6 +49,7 @@ def classify(
         raise typer.BadParameter("with no examples, name the classes", param_hint="--class")
     check_folder(overlays, [support, *queries])
     chosen = options.checked(
+        use_names=use_names,
         n_samples=n_samples,
         seed=seed,
         coverage=coverage,
@@ -56,18 +57,18 @@ def classify(
         thresholds=thresholds,
         explain=True if overlays else explain,
     )
-    names: answering.Names = {"classes": classes, "use_names": use_names is not False}
-    examples = [] if str(support) == "-" else options.read_examples(support, split, classes)
+    dataset = None if str(support) == "-" else options.read_dataset(support, split, classes)
+    examples = dataset.items if dataset else []
 
     if url is None:
         with answering.load(model, device) as predictor:
-            classifier = predictor.fit(answering.embed_examples(predictor, examples), **names)
-            answer = answering.in_process(predictor, classifier, **chosen)
+            settings = options.settings(dataset, classes, chosen, predictor.info.reads_text)
+            answer = answering.in_process(predictor, examples, **settings)
             stream(answer, queries, output, overlays, answering.files_at_once(predictor))
     else:
         from samovar_client import SamovarClient
 
         with SamovarClient(url) as client:
-            prepared = answering.prepare(client, examples)
-            answer = answering.from_service(partial(client.classify, prepared, **names, **chosen))
-            stream(answer, queries, output, overlays)
+            settings = options.settings(dataset, classes, chosen, client.info().model.reads_text)
+            ask = partial(client.classify, answering.prepare(client, examples), **settings)
+            stream(answering.from_service(ask), queries, output, overlays)

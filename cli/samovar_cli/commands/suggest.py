@@ -1,7 +1,7 @@
 """`samovar suggest`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -31,7 +31,7 @@ def suggest(
 
     options.check_one_source(model, device, url)
     classes = options.read_classes(entries, classes_file)
-    names: answering.Names = {"classes": classes, "use_names": use_names is not False}
+    names: dict[str, Any] = {"classes": classes, "use_names": use_names is not False}
     examples = options.read_examples(support, split, classes) if support else []
     pile, errors = list(find(queries, warn)), list[Exception]()
 

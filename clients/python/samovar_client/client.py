@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
 
 import httpx
 
@@ -22,6 +22,7 @@ from samovar_client.results import (
 )
 from samovar_client.service import OnError, Options, Question, Service, as_fields
 from samovar_client.uploads import Upload
+from samovar_datasets import Dataset
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 TIMEOUT = httpx.Timeout(600, connect=5)  # thousands of new support images take minutes on a CPU
@@ -34,6 +35,7 @@ class Prepared:
     examples: list[Upload]
     empty: list[str]
     notes: list[str]
+    dataset: Dataset | None  # an export has descriptions and options
 
 
 class SamovarClient:
@@ -84,6 +86,10 @@ class SamovarClient:
         """
         prepared, named = self.prepare(support), inputs.described(classes)
         examples = prepared.examples
+        if prepared.dataset:
+            reads_text = self._service.info.model.reads_text and options.get("use_names", True)
+            saved: Any = prepared.dataset.settings(reads_text=reads_text)
+            named, options = saved.pop("classes", {}) | named, saved | options
         if not examples and not named:
             raise InputError("there are no labelled images", "no_classes")
         question = Question("/episodes/predict", as_fields(options, named), examples, on_error)
@@ -123,7 +129,7 @@ class SamovarClient:
             return support
         found = inputs.labelled(support)
         examples = list(self._service.reader().support(found.examples))
-        return Prepared(examples, found.empty, found.notes)
+        return Prepared(examples, found.empty, found.notes, found.dataset)
 
     def classifier(self, name: str) -> Classifier:
         """A handle on the saved classifier of this name, which need not exist yet."""

@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import samovar_datasets
 from samovar_client.errors import InputError
-from samovar_datasets import DatasetError, Item, as_text
+from samovar_datasets import Dataset, DatasetError, Item, as_text
 
 if TYPE_CHECKING:
     import numpy.typing
@@ -41,6 +41,7 @@ class Labelled:
     examples: list[tuple[str, Image]]
     empty: list[str]  # the classes that have no images
     notes: list[str]  # what was chosen or passed over
+    dataset: Dataset | None = None
 
 
 def labelled(support: "Support | None") -> Labelled:
@@ -130,7 +131,7 @@ def _dataset(path: FilePath) -> Labelled:
         raise InputError(str(error), error.code) from error
     empty = [label for label, items in dataset.classes.items() if not items]
     notes = [note for note in dataset.notes if note not in map(empty_class, empty)]
-    return Labelled([(str(item.label), item) for item in dataset.items], empty, notes)
+    return Labelled([(str(item.label), item) for item in dataset.items], empty, notes, dataset)
 
 
 def _inside(path: FilePath, note: Callable[[str], object]) -> Iterator[Image]:
