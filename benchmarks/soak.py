@@ -22,16 +22,14 @@ from typing import Any
 import httpx
 import psutil
 
-from samovar_model.folders import class_folders, find_images
 from serving import service, unseen
 
-IMAGES = Path(__file__).parents[1] / "server/samovar_server/playground/example"
+IMAGES = Path(__file__).parents[1] / "examples/images"
 SUPPORT = [
-    {"label": label, "image": base64.b64encode(path.read_bytes()).decode()}
-    for label, paths in class_folders(IMAGES / "support").items()
-    for path in paths
+    {"label": path.parent.name, "image": base64.b64encode(path.read_bytes()).decode()}
+    for path in sorted(IMAGES.glob("support/*/*.jpg"))
 ]
-QUERIES = [path.read_bytes() for path in find_images(IMAGES / "queries")]
+QUERIES = [path.read_bytes() for path in sorted(IMAGES.glob("queries/*.jpg"))]
 TLS = httpx.create_ssl_context()  # unused, but each client would take long to make its own
 EPISODE, SAVED = "/episodes/predict", "/classifiers/soak/predict"
 BAD = [
