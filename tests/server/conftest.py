@@ -7,10 +7,11 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -161,11 +162,25 @@ class Postgres:
         self._run("initdb", "--username=samovar", "--auth=trust", "--encoding=UTF8", "--no-sync")
 
     def start(self):
-        options = f"-p {self._port} -h 127.0.0.1 -k {self._folder}"
+        options = f"-p {self._port} -h 127.0.0.1 -k {self._folder} -c fsync=off"
         self._run("pg_ctl", "start", "--log=log", "--options", options)
 
     def stop(self):
         self._run("pg_ctl", "stop", "--mode=fast")
+
+    @contextmanager
+    def frozen(self):
+        pid = int(Path(self._folder, "data/postmaster.pid").read_text().split()[0])
+        family = [psutil.Process(pid), *psutil.Process(pid).children()]
+        try:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
 
     def new_database(self):
         import psycopg

@@ -68,6 +68,13 @@ class OpenClassifier:
             return classifier.suggest(self._embed(queries), count=count, cancelled=cancelled)
         return self._predictor.suggest([], queries, count=count, cancelled=cancelled)
 
+    def to_onnx(self) -> bytes:
+        classifier = self._require_fit()
+        options, _ = self._options(classifier, {})
+        return classifier.to_onnx(
+            **{k: v for k, v in options.items() if k not in ("coverage", "explain")}
+        )
+
     def _require_fit(self) -> Classifier:
         if classifier := self._fit():
             return classifier

@@ -52,7 +52,7 @@ _Digest = Annotated[bytes, Field(min_length=32, max_length=32)]
 
 
 class _Entry(BaseModel, ser_json_bytes="hex", val_json_bytes="hex"):
-    path: str
+    path: str = Field(pattern="/")
     label: Label
     id: str
     file: FileName | None
@@ -163,7 +163,7 @@ class _Names:
 @dataclass(frozen=True)
 class Unpacked:
     exported: Edit  # what its manifest vouches for
-    others: list[Example]
+    others: list[Example]  # with their paths as ids
     notes: list[str]
 
 
@@ -198,7 +198,8 @@ def read(file: IO[bytes], split: str | None, fingerprint: str, limits: Limits) -
 
 
 def _example(item: Item) -> Example:
-    return Example(str(item.label), item.read(), item.box, item.name.rpartition("/")[2][-1024:])
+    file = item.name.rpartition("/")[2][-1024:]
+    return Example(str(item.label), item.read(), item.box, file, id=item.name)
 
 
 def _top_of_export(archive: zipfile.ZipFile) -> str | None:
@@ -270,7 +271,7 @@ def _edit(
     return Edit(
         start_over=True,
         verbatim=True,
-        add=[Record("new", e.label, e.file, e.box, e.digest, e.sha256) for e, _ in found],
+        add=[Record(e.path, e.label, e.file, e.box, e.digest, e.sha256) for e, _ in found],
         classes=setup.descriptions,
         options=setup.saved_options,
         copies={entry.sha256: image for entry, image in found},

@@ -1,6 +1,7 @@
 """What a classifier holds at one revision, and what an edit makes of it. No SQL, and no model."""
 
 import hashlib
+import math
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +22,7 @@ from samovar_server.settings import Limits
 class Record:
     """A saved example, without its image."""
 
-    id: str  # `new-N` until it is stored
+    id: str  # until it is stored, `new-N` or its path in a zip
     label: str
     file: str | None
     box: Box | None
@@ -88,7 +89,10 @@ class Edit:
         options = {**base.options, **self.options}
         if thresholds := options.pop("thresholds", None):
             options["thresholds"] = {spell(label): p for label, p in thresholds.items()}
-        after = State(list(examples.values()), Setup(classes=classes, options=options))
+        oldest_first = sorted(
+            examples.values(), key=lambda e: int(e.id) if e.is_stored else math.inf
+        )
+        after = State(oldest_first, Setup(classes=classes, options=options))
         return after, [examples[identity] for identity in added]
 
     def check(self, before: State, after: State, model: ModelInfo) -> None:

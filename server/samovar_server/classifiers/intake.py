@@ -49,18 +49,13 @@ class Intake:
         known = {example.id: example for example in base.examples}
         update: dict[str, dict[str, Any]] = {}
         reboxed = {}
-        for sent in body.update:
+        for n, sent in enumerate(body.update):
             if sent.id not in known:
                 raise no_example(sent.id)
             fields = update.setdefault(sent.id, {})
             if sent.label is not None:
-                enforce(
-                    self.limits,
-                    "max_label_length",
-                    len(sent.label),
-                    "characters in a label",
-                    "/label",
-                )
+                length, pointer = len(sent.label), f"/update/{n}/label"
+                enforce(self.limits, "max_label_length", length, "characters in a label", pointer)
                 fields["label"] = sent.label
             if "box" in sent.model_fields_set and sent.box != known[sent.id].box:
                 reboxed[sent.id] = replace(known[sent.id], box=sent.box)
@@ -83,7 +78,7 @@ class Intake:
         old = zipped.exported
         self._check_features(old)
         stale = [example for example in old.add if example.digest not in old.embeddings]
-        again = [Example(e.label, old.copies[e.copy], e.box, e.file) for e in stale]
+        again = [Example(e.label, old.copies[e.copy], e.box, id=e.id) for e in stale]
         with _naming_files(again):
             made = dict(zip((e.digest for e in stale), self.embed(again), strict=True))
         with _naming_files(zipped.others):
@@ -141,14 +136,15 @@ class Intake:
         if not exported.embeddings:
             return
         first = exported.add[0]
-        sample = [Example(first.label, exported.copies[first.copy], first.box, first.file)]
+        sample = [Example(first.label, exported.copies[first.copy], first.box, id=first.id)]
         with _naming_files(sample):
             own = self.embed(sample)[0].values
         for embedding in exported.embeddings.values():
             values = embedding.values
-            if (values.dtype, values.shape) != (own.dtype, own.shape) or not np.isfinite(
-                values
-            ).all():
+            sound = (values.dtype, values.ndim) == (own.dtype, own.ndim)
+            if sound and own.dtype.kind == "f":  # packed bytes vary in length
+                sound = values.shape == own.shape and np.isfinite(values).all()
+            if not sound:
                 raise MalformedError("the features in the zip's samovar.bin are damaged")
 
     def embed(self, images: Sequence[Example | Query], part: str = "support") -> list[Embedding]:
@@ -169,7 +165,5 @@ def _naming_files(examples: Sequence[Example]) -> Iterator[None]:
     except InputError as error:
         if error.index is None:
             raise
-        example = examples[error.index]
-        place = f"{example.label}/{example.file or ''}"[-300:]
-        message = f"{place!r} in the zip: {error}"
+        message = f"{str(examples[error.index].id)[-300:]!r} in the zip: {error}"
         raise type(error)(message, code=error.code, limit=error.limit) from None

@@ -28,7 +28,7 @@ class SavedClassifiers:
         """Opened on first use, so that episodes wait neither for SQLAlchemy nor for a database."""
         from samovar_server.classifiers.store import Store
 
-        if not self._opening.acquire(timeout=5):
+        if not self._opening.acquire(timeout=10):
             raise StorageError("the database is still being opened or upgraded")
         try:
             url, fingerprint = self._settings.database, self._info.features_fingerprint

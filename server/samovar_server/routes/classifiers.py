@@ -32,7 +32,7 @@ from samovar_server.classifiers.replies import (
 )
 from samovar_server.errors import ForbiddenError
 from samovar_server.http.guards import FullAccess
-from samovar_server.http.limits import check_request
+from samovar_server.http.limits import check_request, enforce
 from samovar_server.http.openapi import takes
 from samovar_server.http.request import ADMIT, Admitted, AdmittedRequest, Upload, read
 from samovar_server.http.schemas import Suggestions
@@ -247,6 +247,8 @@ def relabel_example(
     service: CurrentService,
 ) -> Response:
     """Change an example's label or box. It keeps its id."""
+    length = len(body.label or "")
+    enforce(service.settings, "max_label_length", length, "characters in a label", "/label")
     changes = Changes(update=[Update(id=id, **body.model_dump(exclude_unset=True))])
     edit = _intake(name, request, service).changes(changes, service.classifiers.state(name))
     written = service.classifiers.write(name, edit, condition, request.cancelled, show=id)
@@ -338,3 +340,14 @@ def import_archive(
         edit = _intake(name, request, service).archive(zipped)
         written = service.classifiers.write(name, edit, condition, request.cancelled, create=True)
     return _reply(Imported(**dict(written), notes=zipped.notes))
+
+
+@router.get("/{name}/onnx", **_gives("application/octet-stream"))
+def export_onnx(
+    name: Name, request: Admitted, service: CurrentService, revision: Revision = None
+) -> Response:
+    """The backbone and the fitted classifier, with its saved options, as one ONNX file."""
+    opened = OpenClassifier(_intake(name, request, service), revision)
+    request.reserve(examples=service.settings.max_images)  # the backbone is copied: one at a time
+    headers = _attachment(f"{name}.onnx", opened.revision)
+    return request.send(opened.to_onnx(), "application/octet-stream", headers)

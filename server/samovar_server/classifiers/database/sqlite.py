@@ -9,12 +9,15 @@ import sqlalchemy as sa
 
 from samovar_server.errors import StorageError
 
+_BUSY_SECONDS = 30
 _PRAGMAS = "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON"
 
 
 class Sqlite:
     def __init__(self, url: sa.URL) -> None:
-        self.engine = sa.create_engine(url, connect_args={"timeout": 30}, hide_parameters=True)
+        self.engine = sa.create_engine(
+            url, connect_args={"timeout": _BUSY_SECONDS}, hide_parameters=True
+        )
 
         @sa.event.listens_for(self.engine, "connect")
         def configure(connection: sqlite3.Connection, _: object) -> None:
@@ -37,10 +40,7 @@ class Sqlite:
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
-            # So that the one file holds everything, whatever becomes of the log beside it.
-            mode = "TRUNCATE" if erases else "PASSIVE"
-            with suppress(sa.exc.OperationalError):  # on a full disk, the log keeps the write
-                connection.exec_driver_sql(f"PRAGMA wal_checkpoint({mode})").close()
+            _empty_log(connection, wait_seconds=_BUSY_SECONDS if erases else 0.1)
             self._check_identity()
             self._seen = self._file.stat()
 
@@ -60,3 +60,11 @@ class Sqlite:
                 "the database's file was deleted or replaced while the service ran;"
                 " put it back, or restart the service"
             )
+
+
+def _empty_log(connection: sa.Connection, *, wait_seconds: float) -> None:
+    """It would keep what was erased, and be replayed into any file put in the database's place."""
+    connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * wait_seconds:.0f}")  # for readers
+    with suppress(sa.exc.OperationalError):  # on a full disk, the log keeps the write
+        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+    connection.exec_driver_sql(f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}")

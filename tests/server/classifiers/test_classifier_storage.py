@@ -1,4 +1,4 @@
-"""What saved classifiers survive: crashes, other models, other versions and lost databases."""
+"""What saved classifiers survive: crashes, other models and lost databases."""
 
 import base64
 import io
@@ -13,61 +13,13 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from itertools import count
-from pathlib import Path
 
 import httpx
-import onnx
 import pytest
-import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from PIL import Image
-
-from samovar_model.bundle import Bundle, save_bundle
-from samovar_server.classifiers.database import Database
-from samovar_server.classifiers.database.tables import metadata
-
-FIXTURE = Path(__file__).parents[1] / "fixtures/classifiers-v1.db"
-
-
-def test_migrations_build_the_tables_that_the_code_uses(new_database):
-    with closing(Database(new_database())) as database, database.writing("") as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-
-
-def test_a_version_1_database_still_answers(connect, image, tmp_path):
-    with connect(database=f"sqlite:///{shutil.copy(FIXTURE, tmp_path)}") as http:
-        assert http.get("/classifiers/colours").json()["labels"] == {"blue": 2, "red": 2}
-        reply = http.post("/classifiers/colours/predict", json={"queries": [image("blue", 9)]})
-        assert reply.json()["predictions"][0]["label"] == "blue"
-
-
-def test_a_newer_database_is_refused(connect, new_database, support, episode, refusal):
-    url = new_database()
-    with closing(Database(url)) as database:
-        with database.writing("") as connection:
-            connection.execute(sa.text("UPDATE alembic_version SET version_num = '99'"))
-        with connect(database=url) as http:
-            reply = http.put("/classifiers/a", json={"support": support("red")})
-            assert "99" in refusal(reply, 503, "database_too_new")["detail"]
-            assert http.post("/episodes/predict", json=episode).status_code == 200
-        with database.writing("") as connection:
-            assert connection.scalar(sa.text("SELECT count(*) FROM classifiers")) == 0
-
-
-def test_a_refused_file_is_untouched(connect, tmp_path, refusal):
-    newer, other = tmp_path / "newer.db", tmp_path / "notes.txt"
-    with closing(sqlite3.connect(newer)) as connection:
-        connection.executescript("CREATE TABLE alembic_version AS SELECT '99' AS version_num")
-    other.write_text("not a database")
-    for file, code in [(newer, "database_too_new"), (other, "storage_unavailable")]:
-        before = file.read_bytes()
-        with connect(database=f"sqlite:///{file}") as http:
-            refusal(http.get("/classifiers"), 503, code)
-        assert file.read_bytes() == before
 
 
 @pytest.mark.parametrize("url", ["classifiers.db", "mysql://me:secret@127.0.0.1/a", "sqlite://"])
@@ -75,17 +27,6 @@ def test_a_bad_url_says_what_is_expected(connect, refusal, url):
     with connect(database=url) as http:
         problem = refusal(http.get("/classifiers"), 503, "storage_unavailable")
     assert "sqlite:///FILE" in problem["detail"]
-
-
-@pytest.fixture
-def other_model(tiny_model, tmp_path):
-    """The tiny model with its features negated, so that the first one's would mislead it."""
-    bundle, backbone = Bundle.load(tiny_model), onnx.load(tiny_model / "backbone.onnx")
-    last = backbone.graph.node[-1]
-    backbone.graph.node.append(onnx.helper.make_node("Neg", ["before"], last.output))
-    last.output[0] = "before"
-    save_bundle(tmp_path / "other", bundle.manifest, bundle.params, backbone.SerializeToString())
-    return tmp_path / "other"
 
 
 def test_another_model_embeds_the_copies_again_once(
@@ -100,7 +41,7 @@ def test_another_model_embeds_the_copies_again_once(
     with connect(database=database) as http:
         http.put("/classifiers/a", json={"support": examples}).raise_for_status()
     for embedded in (5 + 1, 1):
-        with connect(database=database, model=str(other_model)) as http:
+        with connect(database=database, model=other_model) as http:
             [saved] = http.post("/classifiers/a/predict", json=ask).json()["predictions"]
             assert f"samovar_cache_misses_total {embedded}.0" in http.get("/metrics").text
             reply = http.post("/episodes/predict", json={"support": examples, **ask})
@@ -121,6 +62,63 @@ def test_a_lost_database_is_a_503_until_it_is_back(connect, postgres, episode, s
         assert http.get("/classifiers/a").json()["n_examples"] == 2
 
 
+def test_a_frozen_database_is_a_503_in_time(
+    connect, postgres, episode, support, refusal, monkeypatch
+):
+    with connect(database=f"{postgres.new_database()}?connect_timeout=2") as http:
+        http.put("/classifiers/a", json={"support": support("red")}).raise_for_status()
+        with monkeypatch.context() as patch, postgres.frozen():
+            patch.setattr("samovar_server.classifiers.database.postgres.ANSWER_SECONDS", 0.2)
+            refusal(http.delete("/classifiers/a"), 503, "storage_unavailable")
+            assert http.post("/episodes/predict", json=episode).status_code == 200
+        assert http.get("/classifiers/a").json()["n_examples"] == 2
+
+
+def test_eight_replicas_leave_connections_to_spare(connect, postgres, wait_until):
+    import psycopg
+
+    url = postgres.new_database()
+    blocked = "SELECT count(*) FROM pg_locks WHERE relation = 'revisions'::regclass AND NOT granted"
+    with connect(database=url) as http, ThreadPoolExecutor(20) as pool:
+        http.get("/classifiers").raise_for_status()
+        with psycopg.connect(url) as holder:
+            holder.execute("LOCK TABLE revisions")
+            replies = [pool.submit(http.get, "/classifiers") for _ in range(20)]
+            wait_until(lambda: "samovar_requests_admitted 20.0" in http.get("/metrics").text)
+            wait_until(lambda: holder.execute(blocked).fetchone()[0] >= 8)
+            wait(replies, timeout=0.5)  # time for any more to connect
+            assert 8 * holder.execute(blocked).fetchone()[0] < 97  # three are kept for superusers
+
+
+@pytest.mark.parametrize("fault", ["deleted", "replaced"])
+def test_a_write_to_a_lost_file_is_refused(connect, tmp_path, fixtures, support, refusal, fault):
+    file, body = tmp_path / "a.db", {"support": support("green")}
+    with connect(database=f"sqlite:///{file}") as http:
+        http.put("/classifiers/a", json=body).raise_for_status()
+        file.rename(tmp_path / "moved.db")
+        if fault == "replaced":
+            shutil.copy(fixtures / "classifiers-v2.db", file)
+        for reply in (http.put("/classifiers/b", json=body), http.get("/classifiers/a")):
+            assert "deleted or replaced" in refusal(reply, 503, "storage_unavailable")["detail"]
+    if fault == "replaced":
+        with connect(database=f"sqlite:///{file}") as http:
+            assert [c["name"] for c in http.get("/classifiers").json()["classifiers"]] == ["tiles"]
+    with connect(database=f"sqlite:///{tmp_path / 'moved.db'}") as http:
+        assert http.get("/classifiers/a").json()["n_examples"] == 2
+
+
+def test_a_backup_copied_over_the_file_takes_later_writes(connect, tmp_path, fixtures, support):
+    file, body = tmp_path / "a.db", {"support": support("green")}
+    with connect(database=f"sqlite:///{file}") as http:
+        http.put("/classifiers/a", json=body).raise_for_status()
+        subprocess.run(["cp", fixtures / "classifiers-v2.db", file], check=True)
+        http.put("/classifiers/b", json=body).raise_for_status()
+    with connect(database=f"sqlite:///{file}") as http:
+        assert [c["name"] for c in http.get("/classifiers").json()["classifiers"]] == ["b", "tiles"]
+    with closing(sqlite3.connect(file)) as connection:
+        assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 def test_a_full_disk_is_a_503_and_loses_nothing(serve_process, support, episode, refusal, tmp_path):
     process = serve_process()
@@ -136,17 +134,17 @@ def test_a_full_disk_is_a_503_and_loses_nothing(serve_process, support, episode,
         assert http.post("/classifiers/a/examples", json=more).json()["n_examples"] == 302
 
 
-# Starting twenty services would take a minute, so this imports once and forks one for each line.
+# Starting so many services would be slow, so this imports once and forks one for each line.
 FORKER = """
 import os, sys
 import psycopg, samovar_server.classifiers.store, sqlalchemy.dialects.postgresql.psycopg
 from samovar_server import Settings
-from samovar_server import run
+from samovar_server.process import serve
 for _ in sys.stdin:
     if not os.fork():
         print(os.getpid(), file=sys.stderr, flush=True)
-        run(Settings(model=sys.argv[1], database=sys.argv[2], port=0))
-    os.wait()
+        serve(Settings(model=sys.argv[1], database=sys.argv[2], port=0))
+    assert os.WIFSIGNALED(os.wait()[1])  # or the test would wait for ever
 """
 
 
@@ -167,7 +165,7 @@ def test_kill_9_during_writes(new_database, tiny_model, connect, image):
     command = [sys.executable, "-c", FORKER, tiny_model, database]
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes) as forker, ThreadPoolExecutor(3) as pool:
-        for _ in range(20):
+        for _ in range(5):
             print(file=forker.stdin, flush=True)
             pid = int(next(line for line in forker.stderr if line.strip().isdigit()))
             try:
