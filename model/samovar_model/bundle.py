@@ -84,7 +84,10 @@ class Bundle:
 def save_bundle(
     folder: Path, manifest: Manifest, params: dict[str, Floats], graph: bytes | None = None
 ) -> None:
-    """Write a bundle; `graph` is the backbone, where the manifest says that it is a file."""
+    """Write a bundle; `graph` is the backbone, where the manifest says that it is a file.
+
+    Any other file of the backbone's must be in the folder already.
+    """
     files = {HEAD_FILE: safetensors.numpy.save(params)} | ({BACKBONE_FILE: graph} if graph else {})
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
@@ -92,7 +95,9 @@ def save_bundle(
     record = {
         "format_version": FORMAT_VERSION,
         **manifest.model_dump(mode="json"),
-        "checksums": {name: sha256(folder / name) for name in files},
+        "checksums": {
+            name: sha256(folder / name) for name in (HEAD_FILE, *manifest.backbone.files)
+        },
     }
     (folder / MANIFEST).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 

@@ -3,22 +3,21 @@
 import os
 import threading
 from functools import cache
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from samovar_model.backbones import Device, Embedder
 from samovar_model.backbones.base import fingerprint_of
+from samovar_model.backbones.patches import PatchBackbone
 from samovar_model.backbones.runtime import Arithmetic
 from samovar_model.bundle import HEAD_FILE, SHIPPED, Bundle
 from samovar_model.errors import InferenceError, InputError, ModelError
 from samovar_model.heads import Floats
 from samovar_model.inference.fit import Fit, SupportSet
 from samovar_model.inference.whole_images import WholeImageFit
-from samovar_model.inputs import Embedding
+from samovar_model.patches import fit_patches
 from samovar_model.results import ModelInfo
 
 
@@ -65,20 +64,23 @@ class Model:
             precision=backbone.precision,
             image_size=backbone.image_size,
             threads=self.embedder.threads,
-            reads_text=backbone.reads_text,
+            reads_text=backbone.reads_text and manifest.head.reads_names,
             explains=backbone.explains,
+            embedding_bytes=self._embedding_bytes(),
         )
 
     def try_one_image(self) -> int:
         """Take a picture through the whole backbone, past the cache, and count its features."""
-        file, backbone = BytesIO(), self.embedder.backbone
-        Image.linear_gradient("L").resize((32, 32)).save(file, "BMP")
-        pixels = backbone.prepare(file.getvalue(), None, 32 * 32)
-        (values,) = self.embedder.run([lambda: backbone.embed(pixels[None])[0]])
-        features = self.embedder.features([Embedding(b"", values)])
+        (features,) = self.embedder.run([self.embedder.backbone.try_one_image])
         if features.ndim != 2 or features.dtype != "float32":
             raise InferenceError("The backbone must give one vector of float32 for each image.")
         return int(features.shape[1])
+
+    def _embedding_bytes(self) -> int:
+        backbone = self.embedder.backbone
+        if isinstance(backbone, PatchBackbone):
+            return backbone.most_bytes
+        return 3 * backbone.image_size**2 if backbone.task_conditioned else 4 * self.n_features
 
     def check_can(self, *, read_text: bool = False, explain: bool = False) -> None:
         if read_text and not self.info.reads_text:
@@ -97,7 +99,8 @@ class Model:
 
     def fit(self, support: SupportSet, cancelled: threading.Event | None) -> Fit:
         head, params = self.bundle.manifest.head, self.bundle.params
-        return WholeImageFit.of(head, params, self.embedder, support, cancelled)
+        fit = fit_patches if isinstance(self.embedder.backbone, PatchBackbone) else WholeImageFit.of
+        return fit(head, params, self.embedder, support, cancelled)
 
     def describe(self, features: Floats) -> Floats:
         """Unit vectors (B, D) whose cosine says how alike two images are, in any task."""

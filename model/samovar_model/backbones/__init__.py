@@ -6,12 +6,15 @@ from pydantic import Field
 
 from samovar_model.backbones.base import Backbone, preprocess
 from samovar_model.backbones.embedder import Embedder
+from samovar_model.backbones.patches import Dinov2Patches
 from samovar_model.backbones.pretrained import Dinov2, Joined, Siglip
 from samovar_model.backbones.runtime import Device, usable_cores
 from samovar_model.backbones.specs import BACKBONE_FILE, BackboneSpec, OnnxFile
 
 # A new family is one entry here.
-AnyBackbone: TypeAlias = Annotated[Dinov2 | Siglip | Joined | OnnxFile, Field(discriminator="kind")]
+AnyBackbone: TypeAlias = Annotated[
+    Dinov2 | Dinov2Patches | Siglip | Joined | OnnxFile, Field(discriminator="kind")
+]
 
 __all__ = [
     "BACKBONE_FILE",

@@ -1,0 +1,57 @@
+"""Maps (R, C) over an image's patches: where a box falls on one, and where one peaks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samovar_model.heads.base import Floats
+from samovar_model.images.geometry import Box
+from samovar_model.results import Evidence
+
+_PEAK_SHARE = 0.01  # of an image's patches, by which it is judged
+
+
+def coverage(box: Box, shape: tuple[int, ...]) -> Floats:
+    """How much of each cell lies in the box, as a share of the most that any does."""
+
+    def along(start: float, end: float, n: int) -> Floats:
+        edges = np.linspace(0, 1, n + 1).clip(start, end)
+        return np.asarray(np.diff(edges) / np.diff(edges).max(), np.float32)
+
+    return np.outer(along(box[1], box[3], shape[0]), along(box[0], box[2], shape[1]))
+
+
+def inside(box: Box, shape: tuple[int, ...]) -> NDArray[np.bool]:
+    """The cells that count as the box's: at least one."""
+    return coverage(box, shape) >= 0.5
+
+
+def highest(values: Floats, box: Box) -> NDArray[np.bool]:
+    """The box's highest few cells."""
+    within = np.where(inside(box, values.shape), values, -np.inf)
+    least = np.sort(within, axis=None)[-max(1, round(_PEAK_SHARE * values.size))]
+    return np.asarray((within >= least) & np.isfinite(within))
+
+
+def peak_box(heights: Floats, box: Box) -> Box:
+    """Around the cells that join the peak at over half of its height, and within `box`."""
+    heights = np.where(inside(box, heights.shape), heights, -np.inf)
+    high, joined = heights > heights.max() / 2, np.zeros(heights.shape, bool)
+    grown = joined.copy()
+    grown.flat[heights.argmax()] = True
+    while (grown != joined).any():
+        joined, padded = grown, np.pad(grown, 1)
+        beside = padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]
+        grown = joined | (beside & high)
+    (rows, columns), (n_rows, n_columns) = np.nonzero(joined), heights.shape
+    return (
+        max(int(columns.min()) / n_columns, box[0]),
+        max(int(rows.min()) / n_rows, box[1]),
+        min(int(columns.max() + 1) / n_columns, box[2]),
+        min(int(rows.max() + 1) / n_rows, box[3]),
+    )
+
+
+def evidence(heights: Floats, peak: Box, box: Box) -> Evidence:
+    """Heights from 0 upwards, as a map that is blank outside `box` and has a single peak."""
+    heights = np.where(inside(box, heights.shape), heights.clip(min=0), 0).astype(np.float64)
+    return Evidence(box=peak, map=(heights / max(heights.max(), 1)).round(3).tolist())
