@@ -1,5 +1,6 @@
 """What all requests share."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -9,12 +10,11 @@ from samovar_server.classifiers.saved import SavedClassifiers
 from samovar_server.http.admission import Admission
 from samovar_server.observability.health import Health
 from samovar_server.observability.metrics import Metrics
-from samovar_server.settings import Settings
+from samovar_server.settings import MIB, Settings
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
-        self.settings = settings
         self.predictor = Predictor(
             settings.model,
             device=settings.device,
@@ -24,6 +24,9 @@ class Service:
             fit_cache_mb=settings.fit_cache_mb,
             max_pixels=settings.max_pixels,
         )
+        images_that_fit = max(1, settings.features_mb * MIB // self.predictor.info.embedding_bytes)
+        settings = replace(settings, max_images=min(settings.max_images, images_that_fit))
+        self.settings = settings
         self.classifiers = SavedClassifiers(settings, self.predictor.info)
         self.admission = Admission(settings)
         self.metrics = Metrics(self.predictor, self.admission)

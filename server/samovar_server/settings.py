@@ -47,6 +47,9 @@ class Settings(Limits):
         None, "Megabytes for the features of recent images; by default, the model's choice.", ge=0
     )
     fit_cache_mb: int = _setting(512, "Megabytes for fitted classifiers.", ge=0)
+    features_mb: int = _setting(
+        2048, "Megabytes for one request's features; it may lower max_images.", ge=1
+    )
     database: str | None = _setting(
         None, "A sqlite:/// or postgresql:// URL; by default, a file in your data folder."
     )

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
+from parts import small_detail  # noqa: F401
 from samovar_model import Options
 from samovar_model.images import MAX_PIXELS
 from samovar_server import Settings
@@ -83,6 +84,17 @@ def test_pixels(connect, episode, refusal):
     with connect(max_pixels=1000) as http:
         problem = refusal(http.post(URL, json=episode), 422, "too_many_pixels")
     assert (problem["limit"], problem["pointer"]) == (1000, "/support/0/image")
+
+
+def test_the_limits_allow_for_a_model_of_patches(connect, small_detail, episode, refusal):  # noqa: F811
+    with connect(model=str(small_detail), features_mb=10) as http:
+        info = http.get("/info").json()
+        limit = info["limits"]["max_images"]
+        assert limit == 10 * 2**20 // info["model"]["embedding_bytes"]
+        reply = http.post(URL, json=episode | {"queries": episode["queries"] * limit})
+        assert refusal(reply, 422, "too_many_images")["limit"] == limit
+        [answer] = http.post(URL, json=episode | {"explain": True}).json()["predictions"]
+        assert 1 < sum(map(len, answer["evidence"]["map"])) <= 1024
 
 
 def test_long_labels_cannot_swell_the_reply(connect, image, refusal):
