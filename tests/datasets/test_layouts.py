@@ -1,5 +1,6 @@
 """Labels in folders' names."""
 
+import hashlib
 import json
 import os
 import zipfile
@@ -187,6 +188,15 @@ def test_an_export_keeps_its_labels_and_boxes(read):
         *(("a/b", tuple(box)) for box in boxes),
         ("c", None),
     ]
+
+
+def test_an_exports_features_hold_while_its_images_do(read):
+    sha256 = hashlib.sha256(b"same").hexdigest()
+    entry = {"sha256": sha256, "embedded": "ff", "features_bytes": 2}
+    manifest = {"examples": [entry | {"path": f"cat/{name}.jpg"} for name in "cba"]}
+    files = {"samovar.json": json.dumps(manifest), "samovar.bin": "ccbbaa"}
+    items = read(files | {"cat/a.jpg": "same", "cat/b.jpg": "edited", "cat/c.jpg": "same"}).items
+    assert [item.features() for item in items] == [(b"\xff", b"aa"), None, (b"\xff", b"cc")]
 
 
 def test_an_export_of_one_class_in_a_folder(read):

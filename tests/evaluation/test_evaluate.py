@@ -7,16 +7,19 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
+from parts import plate, small_detail  # noqa: F401
 from samovar_cli.main import app
 from samovar_client import SamovarClient
 from samovar_model import InputError, Predictor
 from samovar_model.evaluation import evaluate, render
+from samovar_model.images import overlay
 
 MARKUP = "<img src=x onerror=alert(1)>\"'[bold]{{7*7}}"
 
@@ -233,6 +236,52 @@ def test_two_revisions_side_by_side(folder, picture, serve, tmp_path):
     }
     assert comparison["p_value"] == 2 / 2**7
     assert "7 fixed and 0 broken: more than chance" in printed
+
+
+def test_an_export_answers_as_the_saved_classifier_does(folder, serve, run, tmp_path):
+    """Its large images are reduced copies, so only its stored features can give the same."""
+    for seed, colour in enumerate([(200, 0, 0), (170, 0, 30)] * 2):
+        noise = np.random.default_rng(seed).normal(colour, 60, (400, 500, 3)).clip(0, 255)
+        path = tmp_path / "large" / ["red", "crimson"][seed % 2] / f"{seed}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(noise.astype(np.uint8)).save(path)
+    flags = ["--test", str(folder("test", red=3, crimson=3)), "--format", "json"]
+    with serve() as url, SamovarClient(url) as client:
+        client.classifier("a").replace(tmp_path / "large", thresholds={"crimson": 0.3})
+        client.classifier("a").export_zip(tmp_path / "a.zip")
+        saved = CliRunner().invoke(app, ["evaluate", "--classifier", "a", "--url", url, *flags])
+    exported = json.loads(run(tmp_path / "a.zip", *flags).stdout)
+    assert exported["calibration"] == json.loads(saved.stdout)["calibration"]
+
+
+def test_descriptions_and_names_alone(example_support, tmp_path):
+    for path in (path for path in example_support if path.stem.endswith("1")):
+        label = {"cup": "a", "samovar": "b", "teapot": "c"}[path.parent.name]
+        (tmp_path / label).mkdir()
+        shutil.copy(path, tmp_path / label)
+    with Predictor("best") as best:
+        right, swapped = (
+            evaluate(tmp_path, best, shots=0, classes=dict(zip("abc", texts, strict=True)))
+            for texts in (["a cup", "a samovar", "a teapot"], ["a teapot", "a samovar", "a cup"])
+        )
+    assert (right.n_examples, right.accuracy) == (0, 1)
+    assert {(each.label, each.predicted) for each in swapped.confusions} == {("a", "c"), ("c", "a")}
+
+
+def test_detail_is_asked_about_whole_images_and_shows_where(small_detail, tmp_path):  # noqa: F811
+    rows = ["file,label,split,left,top,right,bottom"]
+    for seed, (label, split) in enumerate([("good", "train")] * 4 + [("good", "test")]):
+        jpeg, _ = plate(seed, "rust" if split == "test" else None)  # the last one is misfiled
+        (tmp_path / f"{seed}.jpg").write_bytes(jpeg)
+        rows.append(f"{seed}.jpg,{label},{split}" + ",0,0,0.1,0.1" * (split == "test"))
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    with Predictor(small_detail) as detail:
+        result = evaluate(tmp_path, detail, test=tmp_path)
+
+    [mistake] = result.mistakes
+    assert (mistake.predicted, mistake.box) == ("(unknown)", None)
+    drawn = overlay(jpeg, mistake.evidence.map, mistake.evidence.box, side=320)
+    assert base64.b64encode(drawn).decode() in render(result)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ The command line, the service, training and the client all read through this pac
 only the standard library, because the client installs alone.
 """
 
-from samovar_datasets.names import as_text, is_clutter
+from samovar_datasets.names import as_text, is_clutter, is_image
 from samovar_datasets.queries import Queries, find_images
 from samovar_datasets.reader import read
 from samovar_datasets.values import Dataset, DatasetError, Item, Limits
-from samovar_datasets.writing import write_whole
+from samovar_datasets.writing import SafeNames, write_whole
 
 __all__ = [
     "Dataset",
@@ -16,9 +16,11 @@ __all__ = [
     "Item",
     "Limits",
     "Queries",
+    "SafeNames",
     "as_text",
     "find_images",
     "is_clutter",
+    "is_image",
     "read",
     "write_whole",
 ]

@@ -1,8 +1,11 @@
-"""A saved classifier's export: class folders, whatever they are called, and two JSON files."""
+"""A saved classifier's export: class folders of any name, and three files beside them."""
 
+import hashlib
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from samovar_datasets import names
@@ -12,6 +15,7 @@ from samovar_datasets.values import Box, DatasetError, Item
 
 LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name
 MANIFEST = "samovar.json"  # has the boxes, descriptions and options
+FEATURES = "samovar.bin"  # the examples' embeddings, end to end
 
 
 def is_export(folder: Folder) -> bool:
@@ -49,16 +53,36 @@ def _is_folder_for(name: str, label: str) -> bool:
     return label.startswith(name)
 
 
+@dataclass(frozen=True)
+class _Example:
+    box: Box | None = None
+    sha256: str = ""  # of its file
+    embedded: bytes = b""  # its embedding's digest
+    read_features: Callable[[], bytes] | None = None
+
+    def of(self, item: Item) -> Item:
+        def features() -> tuple[bytes, bytes] | None:
+            if not self.read_features or hashlib.sha256(item.read()).hexdigest() != self.sha256:
+                return None
+            return self.embedded, self.read_features()
+
+        return replace(item, box=self.box, features=features if self.read_features else None)
+
+
 @dataclass
 class Manifest:
-    boxes: dict[str, list[Box | None]] = field(default_factory=dict)  # by file
+    examples: dict[str, list[_Example]] = field(default_factory=dict)  # by file
     descriptions: dict[str, str | None] = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)
+    fingerprint: str | None = None
 
-    def boxed(self, items: list[Item]) -> list[Item]:
+    def apply(self, items: list[Item]) -> list[Item]:
         """Each item once for every box that it has. Its folder stays its class."""
-        boxes = (self.boxes.get(names.as_label(item.name), [None]) for item in items)
-        return [replace(i, box=box) for i, each in zip(items, boxes, strict=True) for box in each]
+        return [
+            example.of(item)
+            for item in items
+            for example in self.examples.get(names.as_label(item.name), [_Example()])
+        ]
 
 
 def manifest(folder: Folder) -> Manifest:
@@ -66,11 +90,17 @@ def manifest(folder: Folder) -> Manifest:
     if MANIFEST not in folder.files:
         return found
     file, content = folder.item(MANIFEST).file, _load(folder, MANIFEST)
+    read, start = partial(folder.source.read_part, (*folder.parts, FEATURES)), 0
     try:
-        for example in content["examples"]:
-            box = as_shares(example["box"], (1, 1), file) if example.get("box") else None
-            name = names.as_label("/".join((*folder.parts, example["path"])))
-            found.boxes.setdefault(name, []).append(box)
+        for entry in content["examples"]:
+            example = _Example(as_shares(entry["box"], (1, 1), file) if entry.get("box") else None)
+            if entry.get("embedded") and FEATURES in folder.entries:
+                digest, size = bytes.fromhex(entry["embedded"]), int(entry["features_bytes"])
+                example = _Example(example.box, entry["sha256"], digest, partial(read, start, size))
+                start += size
+            name = names.as_label("/".join((*folder.parts, entry["path"])))
+            found.examples.setdefault(name, []).append(example)
+        found.fingerprint = content.get("features_fingerprint")
         found.descriptions = {c["label"]: c.get("description") for c in content.get("classes", [])}
         found.options = dict(content.get("options", {}))
         dict(found.options.get("thresholds", {}))  # raises unless it is a mapping

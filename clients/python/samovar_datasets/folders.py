@@ -2,9 +2,12 @@
 
 import os
 import re
+import threading
 import zipfile
 import zlib
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -53,6 +56,11 @@ class Disk:
     def item(self, parts: Parts) -> Item:
         return on_disk(self.top.joinpath(*parts), "/".join(parts))
 
+    def read_part(self, parts: Parts, start: int, size: int) -> bytes:
+        with self.top.joinpath(*parts).open("rb") as file:
+            file.seek(start)
+            return file.read(size)
+
 
 def on_disk(path: Path, name: str) -> Item:
     return Item(names.as_text(path), names.as_text(name), path, path.read_bytes)
@@ -69,6 +77,7 @@ class Zip:
             raise self._malformed("is cut short, or is not in the zip format") from error
 
         self._limits = limits
+        self._opened, self._seeking = cache(self._open), threading.Lock()
         self._tables: set[Parts] = set()
         self._table_bytes = 0
         self._members: dict[Parts, zipfile.ZipInfo] = {}
@@ -125,14 +134,30 @@ class Zip:
             for member in members
         )
 
+    def read_part(self, parts: Parts, start: int, size: int) -> bytes:
+        """The member stays open, since reaching a place in it means reading up to there."""
+        with self._seeking, self._damage_named():
+            file = self._opened(parts)
+            file.seek(start)
+            return file.read(size)
+
     def _unpack(self, parts: Parts) -> bytes:
+        with self._damage_named(), self._open(parts) as file:
+            return file.read(self._members[parts].file_size)
+
+    def _open(self, parts: Parts) -> IO[bytes]:
         member = self._members[parts]
         # Only these two methods can be held to the size that the member declares.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise self._malformed("must be stored or deflated, as most tools do by default")
+        return self._archive.open(member)
+
+    @contextmanager
+    def _damage_named(self) -> Iterator[None]:
         try:
-            with self._archive.open(member) as file:
-                return file.read(member.file_size)
+            yield
+        except DatasetError:
+            raise
         except _ZIP_FAILURES as error:
             raise self._malformed("is damaged, or has a password") from error
 

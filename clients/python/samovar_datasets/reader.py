@@ -64,7 +64,7 @@ class _Reader:
         if exports.is_export(folder):
             items = self._classes(folder, folder.folders(), keep_masks=True)
             self.manifest = exports.manifest(folder)
-            return self.manifest.boxed(items)
+            return self.manifest.apply(items)
 
         found = self._discover(folder)
         self.notes += found.notes
@@ -104,7 +104,7 @@ class _Reader:
             *perhaps_masks(items),
             *(f"the class {label!r} has no images, so it is left out" for label in empty),
         ]
-        saved = self.manifest.descriptions, self.manifest.options
+        saved = self.manifest.descriptions, self.manifest.options, self.manifest.fingerprint
         return Dataset(items, dict(sorted(classes.items())), self.split, self.splits, notes, *saved)
 
     def _choose(self, splits: Mapping[str, list[T]], where: object) -> list[T]:

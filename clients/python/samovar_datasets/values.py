@@ -43,6 +43,8 @@ class Item:
     read: Callable[[], bytes] = field(repr=False, compare=False)
     label: str | None = None
     box: Box | None = None
+    # An export's: gives the digest and the bytes of its embedding, or None if the file has changed.
+    features: Callable[[], tuple[bytes, bytes] | None] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Dataset:
     # Only a saved classifier's export has these.
     descriptions: dict[str, str | None]  # also of classes with no images
     options: dict[str, Any]
+    features_fingerprint: str | None  # of the model that its items' `features` are good for
 
     def settings(self, *, reads_text: bool) -> dict[str, Any]:
         """What an export saved, as arguments of `classify`, less what the model could not use."""

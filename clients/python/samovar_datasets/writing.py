@@ -1,9 +1,37 @@
-"""Write a file so that a failure leaves the old one."""
+"""Write files under names that are safe, and so that a failure leaves the old one."""
 
 import os
+import re
 import shutil
+import unicodedata
+from collections import defaultdict
 from pathlib import Path
 from uuid import uuid4
+
+from samovar_datasets.names import is_clutter
+
+_UNSAFE = re.compile(
+    r'[\x00-\x1f\x7f/\\:*?"<>|]|^[ .]|[ .]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE
+)
+
+
+class SafeNames:
+    """Hands out names that any file system takes, even one that ignores case."""
+
+    def __init__(self, *taken: str) -> None:
+        self._taken = {name.casefold() for name in taken}
+        self._clashes = defaultdict[str, int](lambda: 1)
+
+    def take(self, text: str, suffix: str = "") -> str:
+        stem = unicodedata.normalize("NFC", text).encode()[:200].decode(errors="ignore")
+        stem = _UNSAFE.sub("_", stem)
+        stem = f"_{stem}" if not stem or is_clutter(stem) else stem
+        name = stem + suffix
+        while name.casefold() in self._taken:
+            self._clashes[stem.casefold()] += 1
+            name = f"{stem} ({self._clashes[stem.casefold()]}){suffix}"
+        self._taken.add(name.casefold())
+        return name
 
 
 def write_whole(file: Path, data: bytes) -> None:

@@ -44,7 +44,14 @@ def read(path: Path, split: str | None = None, *, to_test: bool = False) -> Sour
     except samovar_datasets.DatasetError as error:
         raise InputError(str(error), code=error.code) from error
     examples = [
-        Example(file=item.name, label=label, box=item.box, path=item.path, read=item.read)
+        Example(
+            file=item.name,
+            label=label,
+            box=item.box,
+            path=item.path,
+            read=item.read,
+            features=None if to_test else item.features,
+        )
         for label, items in found.classes.items()
         for item in items
     ]
@@ -156,12 +163,12 @@ class Sifter:
         labels = defaultdict(set)
         for picture in pictures:
             labels[picture.digest].add(picture.example.label)
-        asked, done = {}, set()
+        asked, done, unboxed = {}, set(), {"box": None, "features": None}
         for index, picture in enumerate(pictures):
-            if not whole or len(labels[picture.digest]) > 1:
+            if not whole or not picture.example.box or len(labels[picture.digest]) > 1:
                 asked[index] = picture.example
             elif picture.digest not in done:
-                asked[index] = picture.example.model_copy(update={"box": None})
+                asked[index] = picture.example.model_copy(update=unboxed)
                 done.add(picture.digest)
         boxed = {question.label for question in asked.values() if question.box}
         if boxed and (plain := sorted({q.label for q in asked.values()} - boxed)):

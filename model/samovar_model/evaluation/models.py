@@ -73,7 +73,10 @@ def evaluate(
     outcomes = []
     for each in predictors:
         reads = use_names and each.info.reads_text
-        trial = _Trial(each, plan, described if reads else {}, reads, options, list(wanted), track)
+        embeddings = _embed(each, plan, source.found.features_fingerprint, track)
+        trial = _Trial(
+            each, plan, embeddings, described if reads else {}, reads, options, list(wanted), track
+        )
         answers = trial.run(plan.episodes, "Testing", explain=each.info.explains)
         about = {
             "folder": source.name,
@@ -117,13 +120,39 @@ def _notes(source: Dataset, test: Dataset | None) -> list[str]:
     return list(source.notes)
 
 
+def _embed(
+    predictor: Predictor, plan: Plan, fingerprint: str | None, track: Track
+) -> tuple[list[Embedding], list[Embedding]]:
+    """The examples and the questions, each image once. An export may bring its own embeddings."""
+    same_model = fingerprint == predictor.info.features_fingerprint
+
+    def embed(example: Example) -> Embedding:
+        try:
+            if same_model and example.features and (stored := example.features()):
+                return Embedding.from_bytes(*stored)
+            [outcome] = predictor.embed_each([Query(example.read(), example.box)])
+        except (OSError, DatasetError) as error:  # it could be read a moment ago
+            raise InputError(f"{example.file}: {error}", code="unreadable_file") from error
+        if isinstance(outcome, InputError):
+            raise type(outcome)(f"{example.file}: {outcome}", code=outcome.code)
+        return outcome
+
+    images = {id(each): each for each in plan.examples + plan.questions}
+    with ThreadPoolExecutor(2 * predictor.info.threads) as pool:
+        title = f"Embedding with {predictor.info.name}"
+        embedded = list(track(pool.map(embed, images.values()), title, len(images)))
+    found = dict(zip(images, embedded, strict=True))
+    return [found[id(each)] for each in plan.examples], [found[id(each)] for each in plan.questions]
+
+
 class _Trial:
-    """One model at work on a plan. Each image is embedded once."""
+    """One model at work on a plan."""
 
     def __init__(
         self,
         predictor: Predictor,
         plan: Plan,
+        embeddings: tuple[list[Embedding], list[Embedding]],
         described: Mapping[str, str | None],
         use_names: bool,
         options: Options,
@@ -133,25 +162,10 @@ class _Trial:
         self._predictor, self._plan, self._track = predictor, plan, track
         self._described, self._use_names = described, use_names
         self._options, self._watched = options, watched
-        self._shown = {example.label for example in plan.examples}
+        labels = [example.label for example in plan.examples]
+        self._support, self._queries = list(zip(labels, embeddings[0], strict=True)), embeddings[1]
+        self._shown = set(labels)
         self.known = self._shown | described.keys()
-
-        images = {id(each): each for each in plan.examples + plan.questions}
-        with ThreadPoolExecutor(2 * predictor.info.threads) as pool:
-            embedded = pool.map(self._embed, images.values())
-            bar = track(embedded, f"Embedding with {predictor.info.name}", len(images))
-            embeddings = dict(zip(images, list(bar), strict=True))
-        self._support = [(each.label, embeddings[id(each)]) for each in plan.examples]
-        self._queries = [embeddings[id(each)] for each in plan.questions]
-
-    def _embed(self, example: Example) -> Embedding:
-        try:
-            [outcome] = self._predictor.embed_each([Query(example.read(), example.box)])
-        except (OSError, DatasetError) as error:  # it could be read a moment ago
-            raise InputError(f"{example.file}: {error}", code="unreadable_file") from error
-        if isinstance(outcome, InputError):
-            raise type(outcome)(f"{example.file}: {outcome}", code=outcome.code)
-        return outcome
 
     def run(self, episodes: Sequence[Episode], title: str, *, explain: bool = False) -> Answers:
         recorder = Recorder(self._plan.questions, self.known, self._watched)

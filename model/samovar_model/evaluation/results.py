@@ -111,6 +111,7 @@ class Example(BaseModel):
     box: Box | None = None
     path: Path | None = Field(default=None, exclude=True)
     read: Callable[[], bytes] = Field(exclude=True, repr=False)
+    features: Callable[[], tuple[bytes, bytes] | None] | None = Field(default=None, exclude=True)
 
 
 class Mistake(Example):

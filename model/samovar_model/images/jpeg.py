@@ -47,7 +47,8 @@ class Jpeg:
         if self._one_scan and not self._has_frame(rb"\xc9\xcb"):  # arithmetic codes need the end
             # With no marker, the decoder runs out of data exactly if pixels are missing.
             marker = _MARKER.search(data, start)
-            data = (data[: marker.start()] if marker else _trimmed(data)) + _READ_AHEAD
+            scan = memoryview(data)[: marker.start()] if marker else _trimmed(data)
+            data = b"".join([scan, _READ_AHEAD])  # in one copy
         else:
             if data.find(_END, start) < 0:
                 data = _trimmed(data) + _END
