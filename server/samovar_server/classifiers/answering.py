@@ -9,6 +9,7 @@ from samovar_model import (
     Classifier,
     Example,
     InputError,
+    LimitError,
     Query,
     Suggestion,
 )
@@ -17,6 +18,7 @@ from samovar_server.classifiers.bodies import Changes
 from samovar_server.classifiers.edits import Edit, State, check_growth, sha256
 from samovar_server.classifiers.intake import Intake
 from samovar_server.errors import EmptyClassifierError
+from samovar_server.settings import MIB
 
 
 class OpenClassifier:
@@ -88,6 +90,7 @@ class OpenClassifier:
         classes = self._state.setup.classes if self._reads_text else {}
         if not self._state.examples and not classes:
             return None
+        self._check_memory()
         return self._predictor.fit(
             self._support(),
             classes=classes,
@@ -96,20 +99,27 @@ class OpenClassifier:
             cancelled=self._intake.cancelled,
         )
 
+    def _check_memory(self) -> None:
+        """It may have been saved under a model that keeps far less of an image."""
+        most = self._intake.settings.features_mb * MIB // self._predictor.info.embedding_bytes
+        if (count := len(self._state.examples)) > most:
+            message = f"it has {count:,} examples, but only {most:,} fit this model (features_mb)"
+            raise LimitError(message, code="too_many_images", limit=most)
+
     @property
     def _reads_text(self) -> bool:
         return bool(self._use_names and self._predictor.info.reads_text)
 
     def _apply(self, changes: Changes) -> None:
         """As a write would, so that the answers are those that saving would give."""
-        before, limits = self._state, self._intake.limits
+        before = self._state
         try:
             self._edit = self._intake.changes(changes, before, to_save=False)
             self._state, _ = self._edit.apply(before)
             self._edit.check(before, self._state, self._predictor.info)
         except InputError as error:
             raise error.at(error.pointer and f"/changes{error.pointer}") from None
-        check_growth(before, self._state, limits)
+        check_growth(before, self._state, self._intake.settings)
         self.options |= {"thresholds": self._state.setup.options.get("thresholds", {})}
         self._key += (sha256(ascii([self._state.examples, self._state.setup.classes]).encode()),)
 

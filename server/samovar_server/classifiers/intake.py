@@ -9,6 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from samovar_model import Box, Embedding, Example, InputError, Predictor, Query
 from samovar_model.errors import check_cancelled
@@ -18,7 +19,7 @@ from samovar_server.classifiers.bodies import Changes, Contribution
 from samovar_server.classifiers.edits import Edit, Record, State, no_example, sha256
 from samovar_server.errors import MalformedError, StorageError
 from samovar_server.http.limits import enforce
-from samovar_server.settings import Limits
+from samovar_server.settings import Settings
 
 if TYPE_CHECKING:
     from samovar_server.classifiers.store import Store
@@ -33,7 +34,7 @@ class Intake:
     name: str
     store: "Store"
     predictor: Predictor
-    limits: Limits
+    settings: Settings
     cancelled: threading.Event
 
     def additions(self, body: Contribution, *, start_over: bool = False) -> Edit:
@@ -55,7 +56,7 @@ class Intake:
             fields = update.setdefault(sent.id, {})
             if sent.label is not None:
                 length, pointer = len(sent.label), f"/update/{n}/label"
-                enforce(self.limits, "max_label_length", length, "characters in a label", pointer)
+                enforce(self.settings, "max_label_length", length, "characters in a label", pointer)
                 fields["label"] = sent.label
             if "box" in sent.model_fields_set and sent.box != known[sent.id].box:
                 reboxed[sent.id] = replace(known[sent.id], box=sent.box)
@@ -128,7 +129,7 @@ class Intake:
         kept: dict[bytes | Embedding, bytes] = {}
         for image in boxes:
             check_cancelled(self.cancelled)
-            kept[image] = copies.downsize(image, boxes[image], max_pixels=self.limits.max_pixels)
+            kept[image] = copies.downsize(image, boxes[image], max_pixels=self.settings.max_pixels)
         return kept
 
     def _check_features(self, exported: Edit) -> None:
@@ -139,13 +140,8 @@ class Intake:
         sample = [Example(first.label, exported.copies[first.copy], first.box, id=first.id)]
         with _naming_files(sample):
             own = self.embed(sample)[0].values
-        for embedding in exported.embeddings.values():
-            values = embedding.values
-            sound = (values.dtype, values.ndim) == (own.dtype, own.ndim)
-            if sound and own.dtype.kind == "f":  # packed bytes vary in length
-                sound = values.shape == own.shape and np.isfinite(values).all()
-            if not sound:
-                raise MalformedError("the features in the zip's samovar.bin are damaged")
+        if not all(_is_like(own, embedding.values) for embedding in exported.embeddings.values()):
+            raise MalformedError("the features in the zip's samovar.bin are damaged")
 
     def embed(self, images: Sequence[Example | Query], part: str = "support") -> list[Embedding]:
         embeddings = []
@@ -155,6 +151,14 @@ class Intake:
                 raise outcome.at(f"/{part}/{index}/image", index)
             embeddings.append(outcome)
         return embeddings
+
+
+def _is_like(own: NDArray[Any], values: NDArray[Any]) -> bool:
+    if own.dtype.names:  # a record of arrays, whose sizes follow the image's
+        return (values.dtype.names, values.shape) == (own.dtype.names, own.shape)
+    return (values.dtype, values.shape) == (own.dtype, own.shape) and bool(
+        np.isfinite(values).all()
+    )
 
 
 @contextmanager
