@@ -3,7 +3,6 @@
 import json
 import re
 import tempfile
-import unicodedata
 import zipfile
 import zlib
 from collections import defaultdict
@@ -16,7 +15,7 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 from pydantic import BaseModel, Field, NonNegativeInt
 
 import samovar_datasets
-from samovar_datasets import DatasetError, Item, is_clutter
+from samovar_datasets import DatasetError, Item, SafeNames
 from samovar_model import Box, Embedding, Example, InputError
 from samovar_server.classifiers import copies
 from samovar_server.classifiers.bodies import Contribution
@@ -34,9 +33,6 @@ VERSION = 2  # the first had only the folders and labels.json
 _LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name
 _MANIFEST = "samovar.json"
 _FEATURES = "samovar.bin"  # an .npy file for each example that has features, end to end
-_UNSAFE = re.compile(
-    r'[\x00-\x1f\x7f/\\:*?"<>|]|^[ .]|[ .]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$))', re.IGNORECASE
-)
 _MANIFEST_BYTES_PER_ITEM = 4096  # on average; an example takes about 500
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -103,9 +99,9 @@ def write(reader: "Reader", head: "Head", fingerprint: str) -> IO[bytes]:
 def _write_images(
     archive: zipfile.ZipFile, reader: "Reader", examples: Sequence[Record]
 ) -> list[_Entry]:
-    names = _Names(_LABELS, _MANIFEST, _FEATURES)
+    names = SafeNames(_LABELS, _MANIFEST, _FEATURES)
     folders = {label: names.take(label) for label in dict.fromkeys(e.label for e in examples)}
-    files = defaultdict[str, _Names](_Names)
+    files = defaultdict[str, SafeNames](SafeNames)
     written: dict[tuple[str, bytes], tuple[str, bytes]] = {}  # boxes in one picture share a file
     entries = []
     for example, image in reader.with_copies(examples):
@@ -136,25 +132,6 @@ def _file_name(example: Record, image: bytes) -> tuple[str, str]:
     name = PurePosixPath((example.file or f"{example.id:0>6}").replace("\\", "/"))
     suffix = copies.suffix(image)
     return name.stem, name.suffix if name.suffix.lower().replace("e", "") == suffix else suffix
-
-
-class _Names:
-    """Hands out names that any file system takes, even one that ignores case."""
-
-    def __init__(self, *taken: str) -> None:
-        self._taken = set(taken)
-        self._clashes = defaultdict[str, int](lambda: 1)
-
-    def take(self, text: str, suffix: str = "") -> str:
-        stem = unicodedata.normalize("NFC", text).encode()[:200].decode(errors="ignore")
-        stem = _UNSAFE.sub("_", stem)
-        stem = f"_{stem}" if not stem or is_clutter(stem) else stem
-        name = stem + suffix
-        while name.casefold() in self._taken:
-            self._clashes[stem.casefold()] += 1
-            name = f"{stem} ({self._clashes[stem.casefold()]}){suffix}"
-        self._taken.add(name.casefold())
-        return name
 
 
 # Reading

@@ -1,5 +1,7 @@
 """Saved classifiers on the models that read text and give evidence."""
 
+# ruff: noqa: F811
+
 import base64
 
 from parts import carton, small_detail  # noqa: F401
@@ -30,7 +32,7 @@ def test_names_are_saved_and_can_be_turned_off(connect, example_support, example
         assert answers(http, url, queries=queries, use_names=True) == episode
 
 
-def test_patches_are_stored_and_exported_exactly(connect, small_detail):  # noqa: F811
+def test_patches_are_stored_and_exported_exactly(connect, small_detail):
     drawn = {mark: carton(seed, mark) for seed, mark in enumerate(["flammable", "recycle"])}
     support = [{"label": k, "image": encoded(jpeg), "box": box} for k, (jpeg, box) in drawn.items()]
     queries = [encoded(carton(9, "recycle")[0])]
@@ -46,7 +48,7 @@ def test_patches_are_stored_and_exported_exactly(connect, small_detail):  # noqa
 
 def test_too_many_examples_for_the_new_model_are_refused(
     connect, small_detail, tmp_path, support, refusal
-):  # noqa: F811
+):
     database = f"sqlite:///{tmp_path / 'a.db'}"
     with connect(database=database) as http:
         http.put("/classifiers/a", json={"support": support("red", shots=5)}).raise_for_status()
