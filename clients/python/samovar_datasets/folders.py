@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
@@ -77,7 +77,9 @@ class Zip:
             raise self._malformed("is cut short, or is not in the zip format") from error
 
         self._limits = limits
-        self._opened, self._seeking = cache(self._open), threading.Lock()
+        self._unpacked: dict[Parts, bytes] = {}
+        self._opened: dict[Parts, IO[bytes]] = {}
+        self._seeking = threading.Lock()
         self._tables: set[Parts] = set()
         self._table_bytes = 0
         self._members: dict[Parts, zipfile.ZipInfo] = {}
@@ -87,8 +89,6 @@ class Zip:
         self.positions = {"/".join(parts): index for index, parts in enumerate(self._members)}
         unpacked = sum(member.file_size for member in self._members.values())
         limits.enforce("max_bytes", unpacked, "bytes in the unpacked zip")
-        # A table may list one file many times. Sharing its bytes keeps memory within the limit.
-        self._read = cache(self._unpack) if limits.max_bytes else self._unpack
 
     def _add(self, member: zipfile.ZipInfo) -> None:
         parts = tuple(part for part in re.split(r"[/\\]", member.filename) if part not in ("", "."))
@@ -137,13 +137,19 @@ class Zip:
     def read_part(self, parts: Parts, start: int, size: int) -> bytes:
         """The member stays open, since reaching a place in it means reading up to there."""
         with self._seeking, self._damage_named():
-            file = self._opened(parts)
+            file = self._opened[parts] = self._opened.get(parts) or self._open(parts)
             file.seek(start)
             return file.read(size)
 
-    def _unpack(self, parts: Parts) -> bytes:
+    def _read(self, parts: Parts) -> bytes:
+        if parts in self._unpacked:
+            return self._unpacked[parts]
         with self._damage_named(), self._open(parts) as file:
-            return file.read(self._members[parts].file_size)
+            data = file.read(self._members[parts].file_size)
+        # A table may list one file many times. Sharing its bytes keeps memory within the limit.
+        if self._limits.max_bytes:
+            self._unpacked[parts] = data
+        return data
 
     def _open(self, parts: Parts) -> IO[bytes]:
         member = self._members[parts]

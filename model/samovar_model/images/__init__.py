@@ -66,7 +66,7 @@ def overlay(
     tint = Image.fromarray(np.rint(150 * np.square(map)).astype(np.uint8))
     picture.paste(_HEAT, mask=tint.resize(picture.size, Image.Resampling.BILINEAR))
     left, top, right, bottom = geometry.region(box, picture.size)
-    line = max(1, max(picture.size) // 250)
+    line = max(2, max(picture.size) // 250)
     for ink, width in ("black", 2 * line), ("yellow", line):  # one shows on any ground
         ImageDraw.Draw(picture).rectangle((left, top, right - 1, bottom - 1), None, ink, width)
     return _jpeg(picture)
