@@ -13,7 +13,7 @@ from samovar_model.inference.decisions import decide, thresholds_by_class
 from samovar_model.inference.fit import Answers, Finding, SupportSet
 from samovar_model.inference.labels import check_labels, spellings
 from samovar_model.inference.sampling import SCORES_AT_ONCE, Doubles
-from samovar_model.inference.suggestion import suggest
+from samovar_model.inference.suggestion import doubt_of, suggest
 from samovar_model.inputs import AnyQuery, Embedding, Example, as_queries, checked, require
 from samovar_model.model import Model
 from samovar_model.results import (
@@ -27,6 +27,7 @@ from samovar_model.results import (
     Uncertainty,
 )
 
+_ROUGHLY = Options(n_samples=16)  # enough to weigh an image of a pile
 _MOST_NAMED = 20  # examples in a warning
 
 
@@ -125,20 +126,18 @@ class Classifier:
     ) -> list[Suggestion]:
         """Of these unlabelled images, those whose labels would help most, best first."""
         asked = as_queries(queries)
-        if not (embeddings := require(self._model.embedder.embed(asked, cancelled), "queries")):
-            return []
-        answers = [batch.predictive for batch in self._answer(embeddings, DEFAULTS, cancelled)]
-        probabilities = np.concat([answer.probabilities for answer in answers])
-        doubt = np.concat([answer.epistemic for answer in answers])
-        pool = self._model.describe(self._model.embedder.features(embeddings, None, cancelled))
+        embeddings = require(self._model.embedder.embed(asked, cancelled), "queries")
+        doubt = [doubt_of(batch) for batch in self._answer(embeddings, _ROUGHLY, cancelled)]
+        picks = suggest(
+            np.concat([[], *doubt]),
+            lambda indices: self._model.describe([embeddings[i] for i in indices], cancelled),
+            self._fit.descriptions,
+            count,
+        )
+        guesses = self.classify([embeddings[index] for index in picks], cancelled=cancelled)
         return [
-            Suggestion(
-                index=index,
-                id=asked[index].id,
-                label=self.labels[probabilities[index].argmax()],
-                confidence=probabilities[index].max(),
-            )
-            for index in suggest(doubt, pool, self._fit.descriptions, count)
+            Suggestion(index=i, id=asked[i].id, label=guess.label, confidence=guess.confidence)
+            for i, guess in zip(picks, guesses.predictions, strict=True)
         ]
 
     def to_onnx(

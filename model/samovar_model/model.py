@@ -102,8 +102,9 @@ class Model:
         fit = fit_patches if isinstance(self.embedder.backbone, PatchBackbone) else WholeImageFit.of
         return fit(head, params, self.embedder, support, cancelled)
 
-    def describe(self, features: Floats) -> Floats:
+    def describe(self, images: list[Embedding], cancelled: threading.Event | None) -> Floats:
         """Unit vectors (B, D) whose cosine says how alike two images are, in any task."""
+        features = self.embedder.features(images, None, cancelled)
         descriptions: Floats = self.bundle.manifest.head.describe(self.bundle.params, features)
         return descriptions
 

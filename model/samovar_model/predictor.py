@@ -162,10 +162,13 @@ class Predictor:
         if examples or (described and use_names and self.info.reads_text):
             fitted = self.fit(examples, classes=described, use_names=use_names, cancelled=cancelled)
             return fitted.suggest(asked, count=count, cancelled=cancelled)
-        if not (embeddings := require(self._embedder.embed(asked, cancelled), "queries")):
-            return []
-        pool = self._model.describe(self._embedder.features(embeddings, None, cancelled))
-        picks = suggest(np.ones(len(pool)), pool, pool[:0], count)
+        embeddings = require(self._embedder.embed(asked, cancelled), "queries")
+        picks = suggest(
+            np.ones(len(asked)),
+            lambda indices: self._model.describe([embeddings[i] for i in indices], cancelled),
+            None,
+            count,
+        )
         return [Suggestion(index=index, id=asked[index].id) for index in picks]
 
     def check(self) -> None:

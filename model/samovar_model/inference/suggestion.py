@@ -1,28 +1,71 @@
-"""Which unlabelled images to label next."""
+"""Which unlabelled images to label next: weighted facility location.
+
+A label settles the doubt about its image and, in part, about similar images that no labelled one
+is as close to. The picks are the images that together settle most. So they are typical images of
+groups that have no example yet and, once every group has one, of the places where answers waver.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 
+from samovar_model.heads.algebra import unit
 from samovar_model.heads.base import Floats
+from samovar_model.inference.fit import Answers
 from samovar_model.inference.sampling import Doubles
 
-_SHORTLIST = 2000  # the most doubtful images, compared in pairs
+_COMPARED = 2000  # images that stand for a larger pile, and are compared in pairs
+_SHARPNESS = 1.5  # a power of the cosine, so that a label speaks less for distant images
+_REVISED = 50  # the first picks, each of which is made again in the light of the others
+_LEAST_DOUBT = 0.05  # a sure answer may be wrong while a class has no example
 
 
-def suggest(doubt: Doubles, pool: Floats, labelled: Floats, count: int) -> list[int]:
-    """Pick from a pool of descriptions (Q, D), given each one's epistemic uncertainty (Q,).
+def doubt_of(answers: Answers) -> Doubles:
+    """How likely each image is to be of a rival class, or of one that has no example yet."""
+    rival = 1 - answers.predictive.probabilities.max(1)
+    return np.asarray(_LEAST_DOUBT + rival + answers.novelty)
 
-    A label settles the doubt about its image and, in part, about similar ones that no labelled
-    image is as close to. Each pick is the image that settles most, so a near-duplicate of an
-    example or of an earlier pick is worth nothing. This is greedy facility location.
-    """
-    shortlist = np.argsort(-doubt, kind="stable")[: max(_SHORTLIST, count)]
-    pool, weights = pool[shortlist], (doubt[shortlist] + 1e-6).astype(np.float32)
-    similarity = pool @ pool.T
-    covered = (pool @ labelled.T).max(1, initial=-1)
-    picks: list[int] = []
-    for _ in range(min(count, len(pool))):
+
+def suggest(
+    doubt: Doubles,
+    describe: Callable[[list[int]], Floats],
+    labelled: Floats | None,
+    count: int,
+) -> list[int]:
+    """Pick among images with doubts (Q,), which `describe` gives unit vectors of by their indices."""
+    if not len(doubt):
+        return []
+    sample, weights = _sample(doubt, max(_COMPARED, count))
+    pool = describe(sample)
+    examples = pool[:0] if labelled is None else labelled
+    centre = np.concat([pool, examples]).mean(0)  # what all share says nothing of their classes
+    pool, examples = unit(pool - centre), unit(examples - centre)
+    similarity = _sharpened(pool @ pool.T)
+    by_examples = _sharpened((pool @ examples.T).max(1, initial=-1))
+
+    def best_beside(picks: list[int]) -> int:
+        covered = np.maximum(by_examples, similarity[picks].max(0, initial=-1))
         gains = np.maximum(similarity - covered, 0) @ weights
         gains[picks] = -1
-        picks.append(int(gains.argmax()))
-        covered = np.maximum(covered, similarity[picks[-1]])
-    return [int(shortlist[pick]) for pick in picks]
+        return int(gains.argmax())
+
+    picks: list[int] = []
+    for _ in range(min(count, len(pool))):
+        picks.append(best_beside(picks))
+    # A greedy pick tends to lie between groups, which later picks then cover better.
+    for place in 2 * [*range(min(len(picks), _REVISED))]:
+        picks[place] = best_beside(picks[:place] + picks[place + 1 :])
+    return [sample[pick] for pick in picks]
+
+
+def _sample(doubt: Doubles, size: int) -> tuple[list[int], Floats]:
+    """Images that stand for the pile's doubt, by priority sampling (Duffield et al., 2007)."""
+    priorities = doubt / (1 - np.random.default_rng(0).random(len(doubt)))
+    order = np.argsort(-priorities)
+    threshold = priorities[order[size]] if len(order) > size else 0
+    sample = np.sort(order[:size])
+    return sample.tolist(), np.maximum(doubt[sample], threshold).astype(np.float32)
+
+
+def _sharpened(cosines: Floats) -> Floats:
+    return np.asarray(np.sign(cosines) * np.abs(cosines) ** _SHARPNESS)
