@@ -7,7 +7,7 @@ from PIL import Image, ImageColor
 
 from samovar_model import Predictor
 
-pytest_plugins = ["live_server"]
+pytest_plugins = ["live_server", "parts"]
 
 EXAMPLES = Path(__file__).parents[1] / "examples/images"
 

@@ -1,14 +1,16 @@
 """Answers to a batch of queries, from a model in this process or from a service."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
 from samovar_cli.output.terminal import progress
-from samovar_datasets import DatasetError, Item
+from samovar_datasets import Dataset, Item
 from samovar_model import (
     Classification,
+    Classifier,
     Embedding,
     Example,
     ImageError,
@@ -17,6 +19,7 @@ from samovar_model import (
     Query,
     SamovarError,
 )
+from samovar_model.piles import embed_items
 
 if TYPE_CHECKING:
     import samovar_client
@@ -28,28 +31,32 @@ class Answers(NamedTuple):
 
 
 Answer: TypeAlias = Callable[[list[Item]], Answers]
+Embed: TypeAlias = Callable[[Sequence[Item]], list[Embedding | InputError]]
+OnError: TypeAlias = Callable[[InputError], object]
 
 
-def in_process(
-    predictor: Predictor,
-    examples: Sequence[Item],
-    *,
-    classes: dict[str, str | None],
-    use_names: bool = True,
-    **options: Any,
-) -> Answer:
-    support = embed_examples(predictor, examples)
-    classifier = predictor.fit(support, classes=classes, use_names=use_names)
+def fit(predictor: Predictor, examples: list[Example], settings: dict[str, Any]) -> Classifier:
+    use_names = settings.get("use_names", True)
+    return predictor.fit(examples, classes=settings["classes"], use_names=use_names)
+
+
+def options_of(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings that `fit` does not take."""
+    return {name: value for name, value in settings.items() if name not in ("classes", "use_names")}
+
+
+def in_process(predictor: Predictor, dataset: Dataset | None, settings: dict[str, Any]) -> Answer:
+    classifier = fit(predictor, embed_dataset(predictor, dataset), settings)
 
     def answer(queries: list[Item]) -> Answers:
-        outcomes = dict(enumerate(embed(predictor, queries)))
+        outcomes = dict(enumerate(embed_items(predictor, queries)))
         failures = {i: str(why) for i, why in outcomes.items() if isinstance(why, InputError)}
         readable = [
             Query(image, id=queries[i].file)
             for i, image in outcomes.items()
             if isinstance(image, Embedding)
         ]
-        return Answers(classifier.classify(readable, **options), failures)
+        return Answers(classifier.classify(readable, **options_of(settings)), failures)
 
     return answer
 
@@ -77,23 +84,40 @@ def load(model: str | None, device: str) -> Predictor:
     return Predictor(model or "default", device=device, cache_mb=0)  # each file is read once
 
 
-def embed_examples(predictor: Predictor, items: Sequence[Item]) -> list[Example]:
+def embed_dataset(
+    predictor: Predictor, dataset: Dataset | None, embed: Embed | None = None
+) -> list[Example]:
     """A bad example stops the run, since every answer would depend on it."""
-    embedded = embed_all(predictor, items, "Reading the examples")
-    return [Example(str(item.label), image, file=item.file) for item, image in embedded]
+    if dataset is None:
+        return []
+    same_model = dataset.features_fingerprint == predictor.info.features_fingerprint
+    stored = {
+        item: Embedding.from_bytes(*features)
+        for item in dataset.items
+        if same_model and item.features and (features := item.features())
+    }
+    rest = [item for item in dataset.items if item not in stored]
+    images = stored | dict(embed_all(predictor, rest, "Reading the examples", embed))
+    return [as_example(item, images[item]) for item in dataset.items]
+
+
+def as_example(item: Item, image: Embedding) -> Example:
+    return Example(str(item.label), image, file=item.file)
 
 
 def embed_all(
     predictor: Predictor,
     items: Sequence[Item],
     description: str,
-    on_error: Callable[[InputError], object] | None = None,
+    embed: Embed | None = None,
+    on_error: OnError | None = None,
 ) -> Iterator[tuple[Item, Embedding]]:
     """A few files at a time, with a progress bar. A bad one raises, unless `on_error` takes it."""
+    embed = embed or partial(embed_items, predictor)
     with progress(description, len(items)) as bar:
         for start in range(0, len(items), step := files_at_once(predictor)):
             batch = items[start : start + step]
-            for item, outcome in zip(batch, embed(predictor, batch), strict=True):
+            for item, outcome in zip(batch, embed(batch), strict=True):
                 if isinstance(outcome, Embedding):
                     yield item, outcome
                 elif on_error:
@@ -103,20 +127,5 @@ def embed_all(
             bar.advance(bar.task_ids[0], len(batch))
 
 
-def embed(predictor: Predictor, items: Sequence[Item]) -> list[Embedding | InputError]:
-    files = [_read(item) for item in items]
-    outcomes = iter(predictor.embed_each([file for file in files if isinstance(file, Query)]))
-    return [next(outcomes) if isinstance(file, Query) else file for file in files]
-
-
 def files_at_once(predictor: Predictor) -> int:
     return max(32, 4 * predictor.info.threads)
-
-
-def _read(item: Item) -> Query | InputError:
-    try:
-        return Query(item.read(), item.box)
-    except OSError as error:
-        return ImageError(f"cannot read the file: {error.strerror}")
-    except DatasetError as error:
-        return ImageError(str(error))

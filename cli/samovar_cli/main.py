@@ -7,7 +7,16 @@ from typing import Annotated
 
 import typer
 
-from samovar_cli.commands import classifiers, classify, evaluate, interchange, serve, suggest, train
+from samovar_cli.commands import (
+    classifiers,
+    classify,
+    evaluate,
+    interchange,
+    serve,
+    sort,
+    suggest,
+    train,
+)
 from samovar_cli.output.pipes import prepare_streams
 from samovar_cli.output.terminal import printable
 from samovar_datasets import DatasetError
@@ -15,6 +24,7 @@ from samovar_datasets import DatasetError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(classify.classify)
 app.command()(suggest.suggest)
+app.command()(sort.sort)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.command("import")(interchange.import_)

@@ -32,6 +32,10 @@ Model = Annotated[
     typer.Option(help="default, fast, accurate, best, detail, or a bundle's folder."),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+FEATURES_MB = 4096
+FeaturesMb = Annotated[
+    int, typer.Option(min=0, help="Megabytes of disk for features that a later run can use.")
+]
 Service = Annotated[
     str | None, typer.Option("--url", help="Ask this running service instead of loading a model.")
 ]

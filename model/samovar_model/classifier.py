@@ -3,18 +3,18 @@
 import pickle
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from samovar_model.errors import check_cancelled
+from samovar_model.errors import InputError, check_cancelled
 from samovar_model.heads import Floats
 from samovar_model.inference.decisions import decide, thresholds_by_class
 from samovar_model.inference.fit import Answers, Finding, SupportSet
 from samovar_model.inference.labels import check_labels, spellings
 from samovar_model.inference.sampling import SCORES_AT_ONCE, Doubles
 from samovar_model.inference.suggestion import doubt_of, suggest
-from samovar_model.inputs import AnyQuery, Embedding, Example, as_queries, checked, require
+from samovar_model.inputs import AnyQuery, Embedding, Example, Query, as_queries, checked, require
 from samovar_model.model import Model
 from samovar_model.results import (
     DEFAULTS,
@@ -116,6 +116,17 @@ class Classifier:
             warnings=[warning.model_copy(deep=True) for warning in self.warnings],
             predictions=predictions,
         )
+
+    def classify_each(
+        self, images: Sequence[AnyQuery | InputError], **options: Any
+    ) -> list[Prediction | InputError]:
+        """As `classify`, but a bad image gets its error, and an error that is given stays."""
+        asked = as_queries(image for image in images if not isinstance(image, InputError))
+        embedded = list(zip(self._model.embedder.embed(asked), asked, strict=True))
+        good = [Query(e, id=query.id) for e, query in embedded if isinstance(e, Embedding)]
+        predictions = iter(self.classify(good, **options).predictions)
+        outcomes = (next(predictions) if isinstance(e, Embedding) else e for e, _ in embedded)
+        return [image if isinstance(image, InputError) else next(outcomes) for image in images]
 
     def suggest(
         self,

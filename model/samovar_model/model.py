@@ -17,6 +17,7 @@ from samovar_model.errors import InferenceError, InputError, ModelError
 from samovar_model.heads import Floats
 from samovar_model.inference.fit import Fit, SupportSet
 from samovar_model.inference.whole_images import WholeImageFit
+from samovar_model.inputs import Embedding
 from samovar_model.patches import fit_patches
 from samovar_model.results import ModelInfo
 

@@ -4,7 +4,6 @@ from dataclasses import asdict
 
 import pytest
 
-from parts import small_detail  # noqa: F401
 from samovar_model import Options
 from samovar_model.images import MAX_PIXELS
 from samovar_server import Settings
@@ -86,7 +85,7 @@ def test_pixels(connect, episode, refusal):
     assert (problem["limit"], problem["pointer"]) == (1000, "/support/0/image")
 
 
-def test_the_limits_allow_for_a_model_of_patches(connect, small_detail, episode, refusal):  # noqa: F811
+def test_the_limits_allow_for_a_model_of_patches(connect, small_detail, episode, refusal):
     with connect(model=str(small_detail), features_mb=10) as http:
         info = http.get("/info").json()
         limit = info["limits"]["max_images"]

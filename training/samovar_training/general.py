@@ -20,13 +20,19 @@ from samovar_training.runs.processes import Process
 from samovar_training.runs.progress import track
 from samovar_training.trainer import Trainer
 
+_SETTINGS = [
+    "steps=700",
+    "data.domains=true",
+    "episodes.hard_share=0.5",
+    "optimizer.learning_rate=0.03",
+    "validation.episodes=500",
+]
 _DINOV2_CLASS_TOKEN, _SIGLIP_POOLED = slice(384), slice(-768, None)
 
 
 def main(data: Path, resnet: str) -> None:
     cpu = torch.device("cpu")
-    recipe = load_recipe("default", ["steps=900", "validation.episodes=600"])
-    recipe = recipe.model_copy(update={"head": general.HEAD})
+    recipe = load_recipe("adapt", [f"start_from='{resnet}'", *_SETTINGS])
     split = find_splits(data, recipe.data).train
     best, imported = (
         load_images(split, load_recipe("adapt", [f"start_from='{model}'"]), cpu)
@@ -38,9 +44,7 @@ def main(data: Path, resnet: str) -> None:
         imported.inputs,
     ]
     width = max(inputs.shape[1] for inputs in features)
-    features = [
-        pad(inputs, (0, width - inputs.shape[1])) for inputs in features
-    ]  # changes no cosine
+    features = [pad(x, (0, width - x.shape[1])) for x in features]  # zeros change no cosine
 
     sizes = [[len(images) for images in classes.values()] for classes in split]
     trainer = Trainer(recipe, ImageSet.of(torch.cat(features), sizes * len(features)), Process(cpu))

@@ -75,15 +75,20 @@ def export(
     from samovar_model import Predictor
 
     chosen = options.checked(
-        n_samples=n_samples, seed=seed, novelty_threshold=novelty_threshold, thresholds=thresholds
+        use_names=use_names,
+        n_samples=n_samples,
+        seed=seed,
+        novelty_threshold=novelty_threshold,
+        thresholds=thresholds,
     )
     classes = options.read_classes(entries, classes_file)
-    items = [] if str(support) == "-" else options.read_examples(support, split, classes)
+    dataset = None if str(support) == "-" else options.read_dataset(support, split, classes)
     with Predictor(model or "default", device="cpu", precision=precision, cache_mb=0) as predictor:
-        examples = answering.embed_examples(predictor, items)
-        classifier = predictor.fit(examples, classes=classes, use_names=use_names is not False)
+        settings = options.settings(dataset, classes, chosen, predictor.info.reads_text)
+        settings.pop("coverage", None)  # the file gives no candidates
+        classifier = answering.fit(predictor, answering.embed_dataset(predictor, dataset), settings)
         for warning in classifier.warnings:
             warn(warning.message, *warning.files or [])
-        graph = classifier.to_onnx(**chosen)
+        graph = classifier.to_onnx(**answering.options_of(settings))
     write_whole(out, graph)
     print(f"Wrote {out}: {len(classifier.labels):,} classes, {len(graph) / 1e6:.1f} MB")

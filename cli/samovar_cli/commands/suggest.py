@@ -1,5 +1,6 @@
 """`samovar suggest`"""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,6 +20,7 @@ def suggest(
     split: options.Split = None,
     model: options.Model = None,
     device: options.Device = "auto",
+    features_mb: options.FeaturesMb = options.FEATURES_MB,
     url: options.Service = None,
     entries: options.Classes = None,
     classes_file: options.ClassesFile = None,
@@ -28,26 +30,39 @@ def suggest(
     from samovar_cli import answering
     from samovar_cli.output.stream import find
     from samovar_cli.output.table import print_suggestions
+    from samovar_model.piles import FeatureStore
 
     options.check_one_source(model, device, url)
     classes = options.read_classes(entries, classes_file)
-    names: dict[str, Any] = {"classes": classes, "use_names": use_names is not False}
-    examples = options.read_examples(support, split, classes) if support else []
+    dataset = options.read_dataset(support, split, classes) if support else None
+
+    def names(reads_text: bool) -> dict[str, Any]:
+        chosen = options.checked(use_names=use_names)
+        settings = options.settings(dataset, classes, chosen, reads_text)
+        return {name: settings[name] for name in ("classes", "use_names") if name in settings}
+
     pile, errors = list(find(queries, warn)), list[Exception]()
 
     if url is None:
-        with answering.load(model, device) as predictor:
-            known = answering.embed_examples(predictor, examples)
+        with (
+            answering.load(model, device) as predictor,
+            closing(FeatureStore(predictor, features_mb)) as store,
+        ):
+            known = answering.embed_dataset(predictor, dataset, store.embed)
             readable = list(
-                answering.embed_all(predictor, pile, "Reading the images", errors.append)
+                answering.embed_all(predictor, pile, "Reading", store.embed, errors.append)
             )
-            picks = predictor.suggest(known, [image for _, image in readable], count=count, **names)
+            images = [image for _, image in readable]
+            picks = predictor.suggest(
+                known, images, count=count, **names(predictor.info.reads_text)
+            )
         print_suggestions([(readable[p.index][0], p.label, p.confidence) for p in picks], errors)
     else:
         from samovar_client import SamovarClient
 
         with SamovarClient(url) as client:
-            prepared = answering.prepare(client, examples)
+            prepared = answering.prepare(client, dataset.items if dataset else [])
+            asked = names(client.info().model.reads_text)
             with progress("Reading the images"):
-                sent = client.suggest(prepared, pile, count=count, on_error=errors.append, **names)
+                sent = client.suggest(prepared, pile, count=count, on_error=errors.append, **asked)
         print_suggestions([(pile[p.index], p.label, p.confidence) for p in sent], errors)

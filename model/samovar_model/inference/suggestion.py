@@ -32,7 +32,7 @@ def suggest(
     labelled: Floats | None,
     count: int,
 ) -> list[int]:
-    """Pick among images with doubts (Q,), which `describe` gives unit vectors of by their indices."""
+    """Pick among images with these doubts (Q,). `describe` gives unit vectors, by index."""
     if not len(doubt):
         return []
     sample, weights = _sample(doubt, max(_COMPARED, count))

@@ -1,0 +1,204 @@
+"""`samovar sort`"""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from functools import cache, partial
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+import samovar_datasets
+from samovar_cli import options
+from samovar_cli.output.terminal import print_table, printable, progress, warn
+from samovar_datasets import Item
+
+if TYPE_CHECKING:
+    from samovar_model import Classifier, InputError, Prediction
+    from samovar_model.piles import FeatureStore, Placement
+
+_where = partial(typer.Option, rich_help_panel="Where to")
+
+
+def sort(
+    places: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="[SUPPORT] PILE",
+            help="The examples, unless --classifier or --class gives the classes; then a folder.",
+        ),
+    ],
+    into: Annotated[
+        Path | None, _where(file_okay=False, help="Gets a folder for each class.")
+    ] = None,
+    link: Annotated[bool, _where("--link", help="Link the files instead of copying.")] = False,
+    move: Annotated[bool, _where("--move", help="Move the files out of the pile.")] = False,
+    dry_run: Annotated[bool, _where("--dry-run", help="Only say what would go where.")] = False,
+    parquet: Annotated[
+        str | None,
+        _where(metavar="DIR|URI", help="Write rows here with Ray Data, in place of --into."),
+    ] = None,
+    saved: Annotated[
+        str | None, typer.Option("--classifier", metavar="NAME", help="A saved classifier.")
+    ] = None,
+    url: Annotated[
+        str, typer.Option(envvar="SAMOVAR_URL", help="The service that has it.")
+    ] = "http://127.0.0.1:8000",
+    split: options.Split = None,
+    model: options.Model = None,
+    device: options.Device = "auto",
+    features_mb: options.FeaturesMb = options.FEATURES_MB,
+    entries: options.Classes = None,
+    classes_file: options.ClassesFile = None,
+    use_names: options.UseNames = None,
+    coverage: options.Coverage = None,
+    novelty_threshold: options.NoveltyThreshold = None,
+    thresholds: options.Thresholds = None,
+) -> None:
+    """Sort a pile of images into folders. Move what is wrong or unsure, and run it again."""
+    *sources, pile = places
+    support = Path(sources[0]) if sources and sources[0] != "-" else None
+    if len(sources) > 1 or (support and saved):
+        raise typer.BadParameter("give one SUPPORT or --classifier, and one PILE")
+    if (into is None) == (parquet is None) or link + move + (parquet is not None) > 1:
+        raise typer.BadParameter("give --into, with --link or --move if you like, or --parquet")
+    if parquet and dry_run:
+        raise typer.BadParameter(
+            "it changes no file of yours", param_hint="--dry-run with --parquet"
+        )
+    if parquet and not (find_spec("ray") and find_spec("pyarrow")):
+        raise SystemExit('Error: --parquet needs the ray extra: pip install ".[ray]"')
+    if into:
+        _check_apart(support, Path(pile), into)
+
+    from samovar_cli import answering
+    from samovar_cli.output.stream import show_warnings
+    from samovar_model import InputError, Predictor
+    from samovar_model.piles import FeatureStore, SortedFolder, classify_to_parquet
+
+    classes = options.read_classes(entries, classes_file)
+    chosen = options.checked(
+        use_names=use_names,
+        coverage=coverage,
+        novelty_threshold=novelty_threshold,
+        thresholds=thresholds,
+    )
+    with ExitStack() as stack:
+        if saved:
+            support = Path(stack.enter_context(TemporaryDirectory())) / "saved.zip"
+            served = _download(url, saved, support)
+            model = model or served
+        # Under Ray, each worker has a core, and the classifier brings these settings with it.
+        threads = 1 if parquet else None
+        predictor = stack.enter_context(
+            Predictor(model or "default", device=device, threads=threads, cache_mb=0)
+        )
+        features = stack.enter_context(closing(FeatureStore(predictor, features_mb)))
+        dataset = None
+        if support and not (into and _same(support, into)):
+            dataset = options.read_dataset(support, split, classes)
+        examples = answering.embed_dataset(predictor, dataset, features.embed)
+        settings = options.settings(dataset, classes, chosen, predictor.info.reads_text)
+
+        folder = stack.enter_context(SortedFolder(into, dry_run=dry_run)) if into else None
+        if folder and (taught := folder.examples()):
+            print(f"Learning from {len(taught):,} that you put in the classes' folders.")
+            readable = answering.embed_all(
+                predictor, taught, "Learning", features.embed, lambda error: warn(str(error))
+            )
+            examples += [answering.as_example(*pair) for pair in readable]
+        if not examples and not settings["classes"]:
+            raise InputError("there are no examples yet; `samovar suggest PILE` picks the first")
+        classifier = answering.fit(predictor, examples, settings)
+        chosen = answering.options_of(settings)
+        show_warnings(classifier.classify([], **chosen))
+
+        if folder and into:
+            known = {e.image.digest: e.label for e in examples if not isinstance(e.image, bytes)}
+            judge = partial(_judge, features, classifier, known, chosen)
+            mode: Literal["copy", "link", "move"] = "link" if link else "move" if move else "copy"
+            items = _find(Path(pile), [into, *filter(None, [support])])
+            step = answering.files_at_once(predictor)
+            failed = _report(folder.sort(items, judge, mode, step), into, len(items), dry_run)
+        else:
+            counts = classify_to_parquet(classifier, pile, str(parquet), note=warn, **chosen)
+            print(", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common()))
+            failed = counts["failed"]
+    if failed:
+        raise SystemExit(f"Error: {failed:,} of the files could not be read")
+
+
+def _check_apart(support: Path | None, pile: Path, into: Path) -> None:
+    """Whatever is in a folder of `into` is taken for that class, so nothing else may be there."""
+    if not pile.is_dir():
+        raise typer.BadParameter(f"{pile} is not a folder", param_hint="PILE")
+    is_leftovers = pile.name in ("_unsure", "_unknown") and _same(pile.parent, into)
+    if _within(pile, into) and not is_leftovers:
+        raise typer.BadParameter("it cannot be the pile, or hold it", param_hint="--into")
+    if support and not _same(support, into) and (_within(support, into) or _within(into, support)):
+        raise typer.BadParameter("it cannot hold SUPPORT, or be inside it", param_hint="--into")
+
+
+def _same(a: Path, b: Path) -> bool:
+    return a.resolve() == b.resolve()
+
+
+def _within(inner: Path, outer: Path) -> bool:
+    return inner.resolve().is_relative_to(outer.resolve())
+
+
+def _download(url: str, name: str, file: Path) -> str:
+    """Fetch a saved classifier's export, and give the name of the service's model."""
+    from samovar_client import SamovarClient
+
+    with SamovarClient(url) as client:
+        client.classifier(name).export_zip(file)
+        return client.info().model.name
+
+
+def _find(pile: Path, apart: list[Path]) -> list[Item]:
+    """The pile's images, but for any in the folders that are to be kept `apart`."""
+    found = samovar_datasets.Queries([pile])
+    is_apart = cache(lambda folder: any(_within(folder, other) for other in apart))
+    items = [item for item in found if item.path and not is_apart(item.path.parent)]
+    for note in found.notes:
+        warn(note)
+    return items
+
+
+def _judge(
+    features: "FeatureStore",
+    classifier: "Classifier",
+    known: dict[bytes, str],
+    chosen: dict[str, Any],
+    items: list[Item],
+    digests: list[bytes],
+) -> list["Prediction | str | InputError"]:
+    """A copy of an example goes with it, whatever the classifier thinks."""
+    answers = classifier.classify_each(features.embed(items, digests), **chosen)
+    return [known.get(digest, answer) for digest, answer in zip(digests, answers, strict=True)]
+
+
+def _report(placements: "Iterable[Placement]", into: Path, total: int, dry_run: bool) -> int:
+    counts, changes, failed = Counter[str](), Counter[str](), 0
+    with progress("Sorting", total) as bar:
+        for file, place, changed in placements:
+            bar.advance(bar.task_ids[0])
+            if not isinstance(place, str):
+                warn(f"{file} stays where it is: {place}")
+                failed += 1
+                continue
+            counts[folder := place.partition("/")[0]] += 1
+            changes[folder] += changed
+            if dry_run and changed:
+                print(printable(f"{file} -> {into / place}"))
+    rows = [
+        [str(into / name), f"{counts[name]:,}", f"{changes[name]:,}"] for name in sorted(counts)
+    ]
+    print_table(["Folder", "Sorted", "Would be new" if dry_run else "New"], rows)
+    if counts["_unsure"] and not dry_run:
+        print(f"\nMove some of {printable(str(into / '_unsure'))} to their classes, and run again.")
+    return failed

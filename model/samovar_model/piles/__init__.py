@@ -1,0 +1,17 @@
+"""Piles of unlabelled images: features kept on disk, sorting into folders, and Ray Data.
+
+`ClassifyBatch` is public. The other names serve the command line.
+"""
+
+from samovar_model.piles.distributed import ClassifyBatch, classify_to_parquet
+from samovar_model.piles.features import FeatureStore, embed_items
+from samovar_model.piles.sorting import Placement, SortedFolder
+
+__all__ = [
+    "ClassifyBatch",
+    "FeatureStore",
+    "Placement",
+    "SortedFolder",
+    "classify_to_parquet",
+    "embed_items",
+]

@@ -1,0 +1,135 @@
+"""Classify a pile of any size on Ray Data, which is imported only when it is used."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from samovar_datasets import Queries, is_clutter, is_image
+from samovar_model.classifier import Classifier
+from samovar_model.errors import ImageError, InputError
+from samovar_model.results import Prediction
+
+if TYPE_CHECKING:
+    import pyarrow
+    from pyarrow.fs import FileSystem
+
+_BATCH = 64
+_READERS = 8  # an object store takes longer to answer than the backbone does
+
+
+class ClassifyBatch:
+    """A callable for `Dataset.map_batches`, which gives one row for each file, good or bad.
+
+    A batch has the column `path`, and `bytes` unless the files are to be read from `filesystem`.
+    The options are those of `Classifier.classify`.
+    """
+
+    def __init__(
+        self, classifier: Classifier, filesystem: "FileSystem | None" = None, **options: Any
+    ) -> None:
+        from pyarrow.fs import LocalFileSystem
+
+        self._classifier, self._options = classifier, options
+        self._filesystem = filesystem or LocalFileSystem()
+
+    def __call__(self, batch: Mapping[str, Any]) -> "pyarrow.Table":
+        import pyarrow
+
+        paths = list(map(str, batch["path"]))
+        with ThreadPoolExecutor(_READERS) as pool:
+            files = list(batch["bytes"] if "bytes" in batch else pool.map(self._read, paths))
+        answers = self._classifier.classify_each(files, **self._options)
+        rows = [{"path": path, **_row(a)} for path, a in zip(paths, answers, strict=True)]
+        return pyarrow.Table.from_pylist(rows, _schema())
+
+    def _read(self, path: str) -> bytes | InputError:
+        try:
+            with self._filesystem.open_input_stream(path, compression=None) as file:
+                return bytes(file.read())
+        except OSError as error:
+            return ImageError(f"cannot read the file: {error}")
+
+
+def _row(answer: Prediction | InputError) -> dict[str, Any]:
+    if isinstance(answer, InputError):
+        return {"error": str(answer)}
+    return dict(answer) | dict(answer.uncertainty)
+
+
+def _schema() -> "pyarrow.Schema":
+    """Stated, since a batch of bad files alone would show no types."""
+    import pyarrow
+
+    text, number = pyarrow.string(), pyarrow.float32()
+    return pyarrow.schema(
+        {
+            **dict.fromkeys(["path", "label", "verdict", "error"], text),
+            **dict.fromkeys(["confidence", "novelty", "aleatoric", "epistemic"], number),
+            "candidates": pyarrow.list_(text),
+            "probabilities": pyarrow.map_(text, number),
+        }
+    )
+
+
+def classify_to_parquet(
+    classifier: Classifier, pile: str, out: str, *, note: Callable[[str], None], **options: Any
+) -> Counter[str]:
+    """Classify a folder or a prefix such as s3://bucket/photos, and count the verdicts."""
+    import pyarrow.dataset
+    import ray.data
+    from pyarrow.fs import FileSelector
+
+    target, folder = _locate(out)
+    if target.get_file_info(FileSelector(folder, allow_not_found=True)):
+        raise InputError(f"{out} is not empty, and its rows would mix with the new ones")
+    source, prefix = _locate(pile)
+    if not (paths := _list(source, prefix, note)):
+        raise InputError(f"{pile} has no images")
+
+    batches = -(-len(paths) // _BATCH)
+    ray.data.from_arrow(pyarrow.table({"path": paths})).repartition(
+        min(batches, max(256, batches // 64))
+    ).map_batches(
+        ClassifyBatch,
+        fn_constructor_args=[classifier, source],
+        fn_constructor_kwargs=options,
+        batch_size=_BATCH,
+        num_cpus=1,
+    ).write_parquet(folder, filesystem=target)
+
+    verdicts = pyarrow.dataset.dataset(folder, filesystem=target).to_table(["verdict"])["verdict"]
+    return Counter(verdicts.fill_null("failed").to_pylist())
+
+
+def _locate(place: str) -> tuple["FileSystem", str]:
+    from pyarrow.fs import FileSystem, LocalFileSystem
+
+    if "://" not in place:
+        return LocalFileSystem(), Path(place).absolute().as_posix()
+    try:
+        filesystem, path = FileSystem.from_uri(place)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+    return filesystem, path
+
+
+def _list(filesystem: "FileSystem", prefix: str, note: Callable[[str], None]) -> list[str]:
+    from pyarrow.fs import FileSelector
+
+    if filesystem.type_name == "local":
+        found = Queries([prefix])
+        paths = [item.file for item in found]
+        for text in found.notes:
+            note(text)
+        return paths
+    files = [
+        info.path
+        for info in filesystem.get_file_info(FileSelector(prefix, recursive=True))
+        if info.is_file and not any(map(is_clutter, info.path.removeprefix(prefix).split("/")))
+    ]
+    paths = sorted(filter(is_image, files))
+    if len(paths) < len(files):
+        note(f"passed over {len(files) - len(paths):,} objects that are not named as images")
+    return paths

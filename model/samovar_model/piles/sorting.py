@@ -1,0 +1,184 @@
+"""A folder of class folders that sorting fills, and that the user corrects by moving files.
+
+A file that is still where sorting put it is sorting's: it is never an example, and each run sorts
+it again. Any other image in a class's folder is the user's: it is an example, and is never moved.
+"""
+
+import filecmp
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, Self
+
+from filelock import FileLock, Timeout
+
+from samovar_datasets import Item, SafeNames, as_text, find_images
+from samovar_model.errors import InputError
+from samovar_model.piles.ledger import Entry, Ledger
+from samovar_model.piles.transfers import Mode, rename, transfer
+from samovar_model.results import Prediction
+
+UNSURE, UNKNOWN = "_unsure", "_unknown"
+
+# From files and their digests to each one's answer, its label if it is an example, or its error.
+Judge = Callable[[list[Item], list[bytes]], Sequence[Prediction | str | InputError]]
+
+
+class Placement(NamedTuple):
+    file: str  # as it was found, in the pile or in the folders
+    place: str | InputError  # inside the sorted folder
+    changed: bool = False
+
+
+class SortedFolder:
+    def __init__(self, root: Path, *, dry_run: bool = False) -> None:
+        self._root, self._dry_run = root, dry_run
+        self._own = root / ".samovar"
+        with ExitStack() as stack:
+            if not dry_run:
+                self._own.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(self._own / "lock", blocking=False))
+                except Timeout:
+                    raise InputError(f"another run is sorting into {root}") from None
+            self._ledger = Ledger(self._own / "ledger.db", dry_run=dry_run)
+            stack.callback(self._ledger.close)
+            self._survey()
+            self._closing = stack.pop_all()
+        self._file_names: dict[str, SafeNames] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.close()
+
+    def examples(self) -> list[Item]:
+        """The images that the user has put in a class's folder."""
+        labels = {folder: label for label, folder in self._folders.items()}
+        return [
+            replace(self._item(place), label=labels[folder])
+            for place in self._users
+            if (folder := as_text(_folder_of(place))) in labels
+        ]
+
+    def sort(
+        self, pile: Iterable[Item], judge: Judge, mode: Mode, step: int
+    ) -> Iterator[Placement]:
+        """Sort the pile's new files, and then ours again, `step` at a time."""
+        waiting = self._waiting(pile, mode)
+        while batch := list(islice(waiting, step)):
+            yield from (item for item in batch if isinstance(item, Placement))
+            yield from self._place([w for w in batch if not isinstance(w, Placement)], judge, mode)
+
+    def _survey(self) -> None:
+        """Tell our files from the user's, by what is where the ledger says."""
+        paths = find_images(self._root) if self._root.exists() else []
+        found = {
+            place: self._ledger.digest(path)
+            for path in paths
+            if "/" in (place := path.relative_to(self._root).as_posix()) and path.exists()
+        }
+        self._ours: list[Entry] = []
+        missing = []
+        for entry in self._ledger.entries():
+            places = [p for p in (entry.place, entry.former) if found.get(p) == entry.digest]
+            if places:
+                self._ours.append(entry._replace(place=places[0], former=places[0]))
+                del found[places[0]]
+            else:
+                missing.append(entry)
+        self._users = found
+
+        # Where each pile file that has been sorted is now. One that was deleted is sorted again.
+        self._sorted = {(entry.name, entry.digest): entry.place for entry in self._ours}
+        moved = defaultdict(list)
+        for place, digest in found.items():
+            moved[digest].append(place)
+        for entry in missing:
+            if moved[entry.digest]:
+                self._sorted[entry.name, entry.digest] = moved[entry.digest].pop()
+
+        self._folders = self._ledger.folders()  # by label
+        made = {as_text(_folder_of(place)) for place in found} - {UNSURE, UNKNOWN}
+        self._folders |= {folder: folder for folder in made - set(self._folders.values())}
+        self._folder_names = SafeNames(UNSURE, UNKNOWN, *self._folders.values())
+
+    def _waiting(
+        self, pile: Iterable[Item], mode: Mode
+    ) -> Iterator[tuple[Item, Entry] | Placement]:
+        for item in pile:  # before ours, whose moves would make `_sorted` untrue
+            assert item.path
+            try:
+                entry = Entry(item.name, self._ledger.digest(item.path), "", "")
+            except OSError as error:
+                yield Placement(item.file, InputError(f"cannot read the file: {error.strerror}"))
+                continue
+            if not (place := self._sorted.get((entry.name, entry.digest))):
+                yield item, entry
+            elif mode == "move" and not self._dry_run:
+                self._finish_move(item.path, self._root / place)
+        yield from ((self._item(entry.place), entry) for entry in self._ours)
+
+    def _finish_move(self, source: Path, placed: Path) -> None:
+        """For a file that was copied or linked before, or whose move a kill cut short."""
+        if placed.is_symlink():
+            return  # the pile holds the only copy
+        if filecmp.cmp(source, placed, shallow=False):
+            source.unlink()
+
+    def _place(
+        self, batch: list[tuple[Item, Entry]], judge: Judge, mode: Mode
+    ) -> Iterator[Placement]:
+        answers = judge([item for item, _ in batch], [entry.digest for _, entry in batch])
+        moves = []
+        for (item, entry), answer in zip(batch, answers, strict=True):
+            if isinstance(answer, InputError):
+                yield Placement(item.file, answer)
+            elif (folder := self._folder_for(answer)) == _folder_of(entry.place):
+                yield Placement(item.file, entry.place)
+            else:
+                moves.append((item, entry._replace(place=self._free_place(folder, entry.name))))
+
+        # Recorded before it is done, so that a kill leaves no file of ours that looks the user's.
+        self._ledger.record((entry for _, entry in moves), self._folders)
+        for item, entry in moves:
+            if not self._dry_run:
+                self._carry(item, entry, mode)
+            yield Placement(item.file, entry.place, changed=True)
+        self._ledger.record((entry._replace(former=entry.place) for _, entry in moves), {})
+
+    def _carry(self, item: Item, entry: Entry, mode: Mode) -> None:
+        assert item.path
+        target = self._root / entry.place
+        if entry.former:
+            rename(item.path, target)
+        else:
+            transfer(item.path, target, mode, self._own / "partial")
+        self._ledger.remember(target, entry.digest)
+
+    def _folder_for(self, answer: Prediction | str) -> str:
+        if isinstance(answer, Prediction) and answer.verdict != "sure":
+            return UNKNOWN if answer.verdict == "unknown" else UNSURE
+        label = answer if isinstance(answer, str) else answer.label
+        if label not in self._folders:
+            self._folders[label] = self._folder_names.take(label)
+        return self._folders[label]
+
+    def _free_place(self, folder: str, name: str) -> str:
+        if folder not in self._file_names:
+            there = (self._root / folder).glob("*")
+            self._file_names[folder] = SafeNames(*(path.name for path in there))
+        file = PurePosixPath(as_text(name))
+        return f"{folder}/{self._file_names[folder].take(file.stem, file.suffix)}"
+
+    def _item(self, place: str) -> Item:
+        path = self._root / place
+        return Item(as_text(path), place, path, path.read_bytes)
+
+
+def _folder_of(place: str) -> str:
+    return place.partition("/")[0]

@@ -1,0 +1,45 @@
+"""Put a file in a new place, so that a kill leaves it whole there or absent, and replaces none."""
+
+import errno
+import os
+import shutil
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+Mode: TypeAlias = Literal["copy", "link", "move"]
+
+
+def transfer(source: Path, target: Path, mode: Mode, scratch: Path) -> None:
+    """`scratch` is a file that may be overwritten, on the target's disk."""
+    target.parent.mkdir(exist_ok=True)
+    same_disk = source.stat().st_dev == target.parent.stat().st_dev
+    if mode == "link" and same_disk:  # a hard link outlives the pile
+        target.hardlink_to(source.resolve())
+    elif mode == "link":
+        target.symlink_to(source.resolve())
+    elif mode == "move" and same_disk and not source.is_symlink():
+        rename(source, target)
+    else:
+        scratch.unlink(missing_ok=True)
+        shutil.copy2(source, scratch)
+        if mode == "move":
+            _flush(scratch)
+        rename(scratch, target)
+        if mode == "move":
+            source.unlink()
+
+
+def rename(source: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    if os.path.lexists(target):
+        raise FileExistsError(errno.EEXIST, "another program has just taken this name", target)
+    source.rename(target)
+
+
+def _flush(file: Path) -> None:
+    """So that a power cut cannot take the copy once the original is gone."""
+    descriptor = os.open(file, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

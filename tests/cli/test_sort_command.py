@@ -1,0 +1,192 @@
+"""`samovar sort`, on real folders."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from samovar_client import SamovarClient
+from samovar_model import Predictor
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+SORTED = {"red/a.png", "red/a (2).png", "blue/b.png", "_unknown/lime.png"}
+KILLED_AT_A_RENAME = """
+import os, signal, sys
+from samovar_cli.main import main
+
+left = int(sys.argv.pop(1))
+
+def watch(event, arguments):
+    global left
+    if event == "os.rename" and (left := left - 1) < 0:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(watch)
+main()
+"""
+
+
+@pytest.fixture
+def sort(samovar, paint, tiny_model, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    paint("pile/a.png", "red", 5), paint("pile/2024/a.png", "red", 6)
+    paint("pile/b.png", "blue", 5), paint("pile/lime.png", "lime")
+
+    def run(*flags, places=("support", "pile"), into="out", status=0):
+        result = samovar("sort", *places, "--into", into, "--model", tiny_model, *flags)
+        assert result.status == status, result.err
+        return result
+
+    return run
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """The images that have reached the model."""
+    seen, embed_each = [], Predictor.embed_each
+
+    def watched(self, images):
+        seen.extend(images := list(images))
+        return embed_each(self, images)
+
+    monkeypatch.setattr(Predictor, "embed_each", watched)
+    return seen
+
+
+def files(folder="out"):
+    paths = (path for path in Path(folder).rglob("*") if path.is_file())
+    found = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return {name: data for name, data in found.items() if not name.startswith(".samovar")}
+
+
+@pytest.mark.parametrize("flags", [[], ["--link"], ["--move"]])
+def test_each_file_arrives_once_however_often_it_runs(sort, flags):
+    pile = files("pile")
+    for _ in range(2):
+        sort(*flags)
+        assert set(files()) == SORTED
+        assert sorted(files().values()) == sorted(pile.values())
+        assert files("pile") == ({} if flags == ["--move"] else pile)
+    assert (Path("out/blue/b.png").stat().st_nlink == 2) == (flags == ["--link"])
+
+
+def test_a_dry_run_says_what_a_run_does_and_writes_nothing(sort):
+    said = sort("--dry-run", "--move").out
+    assert not Path("out").exists() and len(files("pile")) == 4
+    assert {line.split(" -> out/")[1] for line in said.splitlines() if " -> " in line} == SORTED
+    sort()
+    assert " -> " not in sort("--dry-run").out
+
+
+def test_moved_files_teach_and_stay_and_nothing_is_embedded_twice(sort, paint, embedded):
+    paint("pile/lime-2.png", "lime", 2), paint("pile/lime-3.png", "lime", 3)
+    assert "Learning" not in sort().out + sort().out
+    Path("out/green").mkdir()
+    Path("out/_unknown/lime.png").rename("out/green/mine.png")
+    Path("out/blue/b.png").rename("out/_unknown/b.png")
+    embedded.clear()
+
+    assert "Learning from 1 " in sort().out
+    limes = {"green/mine.png", "green/lime-2.png", "green/lime-3.png"}
+    assert set(files()) == {"red/a.png", "red/a (2).png", "_unknown/b.png", *limes}
+    assert embedded == []
+
+
+def test_a_file_moved_to_the_support_folder_goes_with_its_class(sort):
+    sort()
+    Path("support/green").mkdir()
+    Path("out/_unknown/lime.png").rename("support/green/lime.png")
+    sort()
+    assert "green/lime.png" in files()
+
+
+def test_the_support_folder_can_be_the_sorted_one(sort):
+    sort("--move", into="support")
+    assert "Learning from 4 " in sort("--move", into="support").out
+    assert set(files("support")) > SORTED
+
+
+def test_a_sorted_folder_inside_the_pile_is_not_sorted_again(sort):
+    sort(into="pile/out"), sort(into="pile/out")
+    assert set(files("pile/out")) == SORTED
+
+
+@pytest.mark.parametrize("into", [".", "pile", "support/out"])
+def test_folders_that_would_mix_are_refused(sort, into):
+    assert "--into" in sort(into=into, status=2).err
+
+
+def test_files_in_the_way_and_bad_files_are_left_alone(sort):
+    Path("out/blue").mkdir(parents=True)
+    Path("out/blue/B.PNG").write_text("precious")
+    Path("pile/junk.png").write_text("junk")
+    Path("pile/broken.png").symlink_to("nowhere")
+    assert "2 of the files could not be read" in sort("--move", status=1).err
+    assert (files()["blue/B.PNG"], files("pile")) == (b"precious", {"junk.png": b"junk"})
+    assert "blue/b (2).png" in files()
+
+
+def test_any_label_gets_a_folder_of_its_own_inside(sort, paint, picture):
+    labels = ["..", "a/b", "a_b", "CON", "_unsure", "Cat", "cat", "/etc", "é" * 200, ".samovar"]
+    colours = ["red", "blue", "lime", "yellow", "cyan", "magenta", "white", "black", "teal", "pink"]
+    rows = [
+        f"{paint(f'more/{c}.png', c)},{label}" for c, label in zip(colours, labels, strict=True)
+    ]
+    Path("labels.csv").write_text("\n".join(["file,label", *rows]), "utf-8")
+    shutil.copytree("more", "copies")
+    sort(places=["labels.csv", "copies"])
+    folders = {name.partition("/")[0].casefold() for name in files()}
+    assert len(folders) == len(labels) and "_unsure" not in folders
+
+    before = set(files())
+    slashed = next(Path("out").glob("*/blue.png")).parent
+    paint(f"{slashed}/taught.png", "blue", 7)
+    sort(places=["labels.csv", "copies"])
+    assert set(files()) == before | {f"{slashed.name}/taught.png"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_name_that_is_not_text_is_sorted_once(sort, paint):
+    paint(os.fsdecode(b"pile/caf\xe9.png"), "blue", 8)
+    sort(), sort()
+    assert len(files()) == 5
+
+
+@pytest.mark.parametrize(("flags", "renames"), [([], 1), (["--move"], 2)])
+def test_a_kill_loses_nothing_and_the_next_run_finishes(sort, tiny_model, flags, renames):
+    pile = files("pile")
+    arguments = ["sort", "support", "pile", "--into", "out", "--model", tiny_model, *flags]
+    killed = subprocess.run([sys.executable, "-c", KILLED_AT_A_RENAME, str(renames), *arguments])
+    assert (killed.returncode, len(files())) == (-9, renames)
+    assert {*files().values(), *files("pile").values()} == set(pile.values())
+    assert "Learning" not in sort(*flags).out
+    assert sorted(files().values()) == sorted(pile.values())
+
+
+def test_a_saved_classifier_sorts_with_its_options(sort, server_url):
+    with SamovarClient(server_url) as client:
+        client.classifier("sorting").replace("support")
+        client.classifier("sorting").configure(novelty_threshold=0)
+    sort("--classifier", "sorting", "--url", server_url, places=["pile"])
+    assert {name.partition("/")[0] for name in files()} == {"_unknown"}
+
+
+def test_features_stay_within_their_room(sort, paint, embedded):
+    for seed in range(3000):
+        Path(f"pile/{seed}.png").write_bytes(Path("pile/b.png").read_bytes() + bytes(seed))
+    sort("--dry-run", "--features-mb", 1)
+    assert 2**19 < Path("cache/samovar/embeddings-v1.db").stat().st_size < 1.1 * 2**20
+
+
+def test_a_version_1_ledger_still_tells_our_files_from_the_users(sort, paint):
+    Path("out/.samovar").mkdir(parents=True)
+    shutil.copy(FIXTURES / "ledger-v1.db", "out/.samovar/ledger.db")
+    shutil.copytree(FIXTURES / "ledger-v1-red", "out/red")
+    assert "Learning" not in sort().out
+
+    sqlite3.connect("out/.samovar/ledger.db").execute("PRAGMA user_version = 2").connection.close()
+    assert "Upgrade" in sort(status=1).err

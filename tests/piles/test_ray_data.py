@@ -1,0 +1,114 @@
+"""`samovar sort --parquet` and `ClassifyBatch`, on a real local cluster and a real object store."""
+
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+
+import pyarrow.parquet
+import pytest
+
+pytest.importorskip("ray")
+
+DRIVER = """
+import os, pickle, sys, ray, ray.data
+from pathlib import Path
+from samovar_cli.main import app
+from samovar_model.piles import ClassifyBatch
+
+ray.init(address="local", include_dashboard=False, num_cpus=2, num_gpus=0, resources={"TPU": 0},
+         object_store_memory=200 * 2**20)
+model, bucket, home = sys.argv[1], sys.argv[2], Path.cwd()
+
+class DiesOnce(ClassifyBatch):
+    def __call__(self, batch):
+        if not (home / "died").exists():
+            (home / "died").touch()
+            os.kill(os.getpid(), 9)
+        return super().__call__(batch)
+
+classifier = pickle.loads((home / "classifier").read_bytes())
+files = ray.data.read_binary_files(str(home / "store/photos/pile"), include_paths=True)
+files.map_batches(DiesOnce, fn_constructor_args=[classifier], batch_size=32).write_parquet(
+    str(home / "mapped"))
+
+for pile, out in [("store/photos/pile", "local"), (bucket.format("pile"), bucket.format("rows"))]:
+    try:
+        app(["sort", "support", pile, "--parquet", out, "--model", model])
+    except SystemExit as stop:
+        print(stop)
+"""
+
+
+@pytest.fixture
+def bucket(tmp_path):
+    """The URI of `store/photos/{}`, as rclone serves it over S3."""
+    served = shutil.which("rclone") and subprocess.run(
+        ["rclone", "serve", "--help"], capture_output=True, text=True
+    )
+    if not served or " s3 " not in served.stdout:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "needs rclone 1.65 or later"
+        )
+    (tmp_path / "store/photos").mkdir(parents=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["rclone", "serve", "s3", "--auth-key", "key,secret", "--addr", f"127.0.0.1:{port}"]
+    with subprocess.Popen([*command, "--quiet", tmp_path / "store"]) as server:
+        where = f"endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+        yield f"s3://key:secret@photos/{{}}?{where}"
+        server.terminate()
+
+
+def test_every_way_gives_the_single_process_answers(
+    tiny_model, tiny_predictor, picture, bucket, tmp_path
+):
+    colours = ["red", "blue", "purple", "lime"]
+    pile = {f"{n}.png": picture(colours[n % 4], n) for n in range(150)}
+    support = {
+        f"{colour}/{n}.png": picture(colour, 900 + n) for colour in colours[:2] for n in (0, 1)
+    }
+    for folder, files in [("store/photos/pile", pile | {"bad.png": b"junk"}), ("support", support)]:
+        for name, data in files.items():
+            (tmp_path / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / folder / name).write_bytes(data)
+    classifier = tiny_predictor.fit((name.split("/")[0], data) for name, data in support.items())
+    (tmp_path / "classifier").write_bytes(pickle.dumps(classifier))
+
+    # Without this file and these variables, Ray and the S3 client ask cloud metadata addresses.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    variables = {
+        "HOME": str(tmp_path),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
+        "RAY_worker_niceness": "0",
+    }
+    command = [sys.executable, "-c", DRIVER, tiny_model, bucket]
+    run = subprocess.run(
+        command,
+        cwd=tmp_path,
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        text=True,
+        timeout=600,
+    )
+    assert run.stdout.count("1 of the files could not be read") == 2
+    assert (tmp_path / "died").exists()
+
+    expected = dict(zip(pile, classifier.classify(pile.values()).predictions, strict=True))
+    for out in ("mapped", "local", "store/photos/rows"):
+        table = pyarrow.parquet.read_table(tmp_path / out).to_pylist()
+        rows = {row["path"].rpartition("/")[2]: row for row in table}
+        assert len(table) == len(rows) == 151
+        assert rows.pop("bad.png")["error"]
+        for name, row in rows.items():
+            answer = expected[name]
+            assert (row["label"], row["verdict"], row["error"]) == (
+                answer.label,
+                answer.verdict,
+                None,
+            )
+            assert dict(row["probabilities"]) == pytest.approx(answer.probabilities, abs=1e-5)
