@@ -1,7 +1,10 @@
 import json
 from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pytest
+from PIL import Image
 
 
 @pytest.fixture
@@ -51,6 +54,30 @@ def test_an_export_can_be_imported_and_classified_with(classifiers, samovar, pai
             "classify", "parts.zip", query, "--model", tiny_model, "--format=json", *flags
         )
         assert json.loads(run.out)["seed"] == seed
+
+
+def test_a_revision_can_be_taken_away_as_onnx(classifiers, paint):
+    classifiers("add", "parts", paint("green.png", "green"), "--label", "green")
+    run = classifiers("export", "parts", "parts.ONNX", "--revision=1")
+    assert run.status == 0, run.err
+
+    session = onnxruntime.InferenceSession("parts.ONNX", providers=["CPUExecutionProvider"])
+    metadata = session.get_modelmeta().custom_metadata_map
+    side = int(metadata["image_size"])
+    pixels = np.asarray(Image.new("RGB", (side, side), "red"))[None]
+    [probabilities] = session.run(["probabilities"], {"pixels": pixels})
+    assert (json.loads(metadata["labels"]), probabilities.argmax()) == (["blue", "red"], 1)
+
+
+def test_a_key_that_only_predicts(samovar, paint, serve, monkeypatch):
+    with serve(api_key="owner", predict_key="page") as url:
+        monkeypatch.setenv("SAMOVAR_URL", url)
+        monkeypatch.setenv("SAMOVAR_API_KEY", "owner")
+        samovar("classifiers", "add", "parts", "support")
+        monkeypatch.setenv("SAMOVAR_API_KEY", "page")
+        assert cells(samovar("classifiers", "classify", "parts", "support/red"))[0][1] == "red"
+        refused = samovar("classifiers", "delete", "parts")
+    assert (refused.status, "key" in refused.err) == (1, True)
 
 
 def test_suggest_goes_past_a_bad_file(classifiers, paint):

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from parts import small_detail  # noqa: F401
 from samovar_client import SamovarClient
 
 ROOT = Path(__file__).parents[2]
@@ -146,3 +147,10 @@ def test_names_in_the_manual_and_in_a_saved_classifier(samovar, serve):
 
     assert [result.predictions[0].label for result in (saved, exported)] == ["A", "A"]
     assert (f"{cactus},A," in table, unnamed.labels) == (True, ["B"])
+
+
+def test_evidence_in_the_manual(samovar, serve, small_detail):  # noqa: F811
+    with serve(model=str(small_detail)) as url:
+        run_python(of_model(blocks("client.md", "python"), "detail"), url)
+        run_commands(lambda *words: samovar(*words[:3], "--url", url, *words[5:]), "detail")
+    assert Path("seen/0001-jug.evidence.jpg").exists()
