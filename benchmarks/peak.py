@@ -38,7 +38,8 @@ def share_of_peak(model):
     bundle = Bundle.load(model)
     size = bundle.manifest.image_size
     backbone = bundle.manifest.backbone.open(bundle.folder, size, "cpu", "auto")
-    tokens, width = (size // PATCH) ** 2 + 1, bundle.params["fixed_mean"].shape[1]
+    tokens = (size // PATCH) ** 2 + 1
+    width = backbone.try_one_image().size // bundle.manifest.backbone.n_views
     unit = tokens * width**2  # one square weight matrix on every token
     mlps = 8 * unit * len(bundle.manifest.backbone.float_mlps)
     in_floats = mlps + (LAYERS - 1) * 2 * tokens**2 * width + tokens * 3 * PATCH**2 * width

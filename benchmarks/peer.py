@@ -17,7 +17,7 @@ from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 
 def probe(features, labels):
-    return LogisticRegression(C=1000, max_iter=1000).fit(features, labels)
+    return LogisticRegression(C=1000, max_iter=1000, class_weight="balanced").fit(features, labels)
 
 
 class Peer:
