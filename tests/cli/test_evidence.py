@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from parts import plate, small_detail  # noqa: F401
+from parts import plate
 from samovar_client import SamovarClient
 
 
@@ -30,7 +30,7 @@ def overlap(one, other):
     return all(one[n] < other[n + 2] and other[n] < one[n + 2] for n in (0, 1))
 
 
-def test_evidence_from_a_service_in_every_form(samovar, serve, small_detail, defect):  # noqa: F811
+def test_evidence_from_a_service_in_every_form(samovar, serve, small_detail, defect):
     with serve(model=str(small_detail)) as url, SamovarClient(url) as client:
         result = client.classify("support", "a/part.jpg", explain=True)
         table, sheet, reply = (
@@ -52,7 +52,7 @@ def test_evidence_from_a_service_in_every_form(samovar, serve, small_detail, def
     assert os.listdir("seen") == ["0002-part.evidence.jpg"]  # noqa: PTH208
 
 
-def test_overlays_mark_the_defect_though_nobody_reads_the_rows(small_detail, defect):  # noqa: F811
+def test_overlays_mark_the_defect_though_nobody_reads_the_rows(small_detail, defect):
     unread, pipe = os.pipe()
     os.close(unread)
     queries = ["b", *["gone.jpg"] * 200, "a"]  # the defect is in a later batch

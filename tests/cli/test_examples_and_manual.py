@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from parts import small_detail  # noqa: F401
 from samovar_client import SamovarClient
 
 ROOT = Path(__file__).parents[2]
@@ -149,7 +148,7 @@ def test_names_in_the_manual_and_in_a_saved_classifier(samovar, serve):
     assert (f"{cactus},A," in table, unnamed.labels) == (True, ["B"])
 
 
-def test_evidence_in_the_manual(samovar, serve, small_detail):  # noqa: F811
+def test_evidence_in_the_manual(samovar, serve, small_detail):
     with serve(model=str(small_detail)) as url:
         run_python(of_model(blocks("client.md", "python"), "detail"), url)
         run_commands(lambda *words: samovar(*words[:3], "--url", url, *words[5:]), "detail")
