@@ -21,9 +21,9 @@ class _Pipe(io.FileIO):
 
 def prepare_streams() -> None:
     """Where stdout or stderr is no terminal, write UTF-8, and drop what nobody reads."""
-    if sys.stdout and sys.stdout is sys.__stdout__:
+    if sys.stdout is sys.__stdout__ and sys.stdout:
         sys.stdout = _forgiving(sys.stdout)
-    if sys.stderr and sys.stderr is sys.__stderr__:
+    if sys.stderr is sys.__stderr__ and sys.stderr:
         sys.stderr = _forgiving(sys.stderr)
 
 
