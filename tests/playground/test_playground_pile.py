@@ -42,6 +42,15 @@ def test_a_pile_is_labelled_by_key_and_sorts_itself(ui, picture):
     expect(ui.page.locator("#labeller")).to_be_visible()
 
 
+def test_labelling_begins_before_a_large_pile_is_read(ui, picture):
+    with ui.page.expect_request(
+        lambda r: r.method == "POST" and r.post_data_json["count"] > 1
+    ) as r:
+        ui.pick(ui.button("Choose images"), {f"{n}.png": picture("red", n) for n in range(260)})
+    assert 200 <= len(r.value.post_data_json["queries"]) < 260
+    assert up_next(ui).endswith(".png")
+
+
 def test_undo_skip_and_a_correction_by_click(ui, picture):
     ui.teach(red="red", blue="blue")
     ui.ask({f"{n}.png": picture("red", 9 + n) for n in range(4)})

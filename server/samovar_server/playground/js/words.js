@@ -1,7 +1,9 @@
 // Numbers and lists as people read them.
 
+export const figure = (n) => n.toLocaleString("en");
+
 export function counted(n, one, many = `${one}s`) {
-  return `${n.toLocaleString("en")} ${n === 1 ? one : many}`;
+  return `${figure(n)} ${n === 1 ? one : many}`;
 }
 
 export function sizeInWords(nClasses, nExamples) {

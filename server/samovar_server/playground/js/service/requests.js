@@ -3,6 +3,7 @@
 import { examplesOf } from "../document/document.js";
 import { accepted, faults } from "../files/pictures.js";
 import { state } from "../state.js";
+import { figure } from "../words.js";
 import { answers, diagnosis, signatureOf } from "./answers.js";
 import * as api from "./api.js";
 import { activeClasses, dataUrl, encoded, sizeInRequest } from "./bodies.js";
@@ -54,7 +55,7 @@ async function compose({ saved }, { action, basis, queries, warmUp }) {
 function blameLargeFile(pictures) {
   const limit = state.info.limits.max_body_bytes;
   if (sizeInRequest(pictures) <= limit) return false;
-  const message = `over the limit of ${limit.toLocaleString("en")} bytes (max_body_bytes).`;
+  const message = `over the limit of ${figure(limit)} bytes (max_body_bytes).`;
   const tooLarge = pictures.find((picture) => sizeInRequest([picture]) > limit / 2);
   if (!tooLarge) throw new Error(`Together the images are ${message} Remove some examples.`);
   faults.set(tooLarge, `The file takes the request ${message}`);

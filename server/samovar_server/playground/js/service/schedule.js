@@ -16,6 +16,7 @@ const BATCH = 16; // new images; few enough for answers to appear steadily on a 
 const CACHED_BATCH = 256; // images whose features the service has
 const BATCH_BYTES = 16 * 2 ** 20;
 const MAP_CELLS = 1024; // what the service counts an evidence map as
+const FAIR_SAMPLE = 200; // images of a pile
 const POOL_BYTES = 128 * 2 ** 20; // of the images that suggestions are picked from
 
 const isNew = (picture) => !accepted.has(picture);
@@ -23,11 +24,15 @@ const picturesOf = ({ support = [] }) => support.map(({ picture }) => picture);
 
 export function nextRequest(doc) {
   const basis = basisOf(doc);
+  if (state.view === "cards") {
+    return learnExamples(basis) ?? classify(doc, basis, doc.queries) ?? diagnose(doc, basis);
+  }
   return (
     learnExamples(basis) ??
-    (state.view === "pile" ? suggest(doc, basis) : null) ??
-    classify(doc, basis) ??
-    diagnose(doc, basis)
+    suggest(doc, basis) ??
+    classify(doc, basis, shuffled(doc.queries)) ??
+    diagnose(doc, basis) ??
+    lookThrough(doc)
   );
 }
 
@@ -43,29 +48,38 @@ function learnExamples({ support = [] }) {
   return { action: "predict", basis, queries: [], progress: work, warmUp: true };
 }
 
+/** Suggestions begin before the whole pile is read, and come from the part that is. */
 function suggest(doc, basis) {
   const pool = unlabelled(doc);
   if (!pool.length || queueOf(doc).length) return null;
-  const fresh = pool.filter(isNew);
-  if (fresh.length > BATCH) {
-    // Where there are classes, reading an image may as well answer it.
-    if (activeClasses(doc).length) return null;
-    const queries = fitting(fresh.slice(0, BATCH), {}, BATCH_BYTES);
-    const work = progress("Looking through the pile", fresh, pool);
-    return { action: "suggest", basis: {}, queries, progress: work, warmUp: true };
-  }
-  // Where the pile is too large for one request, the checksums' order makes a fair sample.
-  const checksum = ({ digest }) => digest.split("-")[1];
-  const shuffled = pool.toSorted((a, b) => checksum(a) - checksum(b));
-  const queries = fitting(shuffled, basis, POOL_BYTES);
+  const read = pool.filter((picture) => !isNew(picture));
+  const isNearlyRead = pool.length - read.length <= BATCH;
+  if (!isNearlyRead && read.length < FAIR_SAMPLE) return null;
+  const queries = fitting(shuffled(isNearlyRead ? pool : read), basis, POOL_BYTES);
   return { action: "suggest", basis, queries, progress: { text: "Choosing what to label" } };
 }
 
-function classify(doc, basis) {
+/** Read a pile that there is no class to answer with yet. */
+function lookThrough(doc) {
+  const pool = unlabelled(doc);
+  const fresh = pool.filter(isNew);
+  if (!fresh.length) return null;
+  const queries = fitting(shuffled(fresh).slice(0, BATCH), {}, BATCH_BYTES);
+  const work = progress("Looking through the pile", fresh, pool);
+  return { action: "suggest", basis: {}, queries, progress: work, warmUp: true };
+}
+
+/** In the order of their checksums, so that any first part is a fair sample. */
+function shuffled(pictures) {
+  const checksum = ({ digest }) => digest.split("-")[1];
+  return pictures.toSorted((a, b) => checksum(a) - checksum(b));
+}
+
+function classify(doc, basis, inOrder) {
   const { model, limits } = state.info;
   const nClasses = activeClasses(doc).length;
   const signature = signatureOf(doc);
-  const readable = doc.queries.filter(isReadable);
+  const readable = inOrder.filter(isReadable);
   const age = (picture) => answers.get(picture)?.time ?? 0; // so that quick edits starve no query
   const stale = readable
     .filter((picture) => answers.get(picture)?.signature !== signature)

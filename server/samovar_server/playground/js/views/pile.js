@@ -3,11 +3,11 @@
 import { VERDICTS } from "../service/answers.js";
 import { choose } from "../service/suggestions.js";
 import { changedNow } from "../state.js";
-import { baseName, counted } from "../words.js";
+import { baseName, counted, figure } from "../words.js";
 import { $, clone, list, setText } from "./dom.js";
 import { showPicture } from "./picture.js";
 
-const FIRST = 36; // tiles of a grid, until more are asked for
+const FIRST = 24; // tiles of a grid, until more are asked for
 const MORE = 300;
 const OTHERS = { ...VERDICTS, waiting: "Not sorted yet" };
 
@@ -41,7 +41,7 @@ function updateGrid(section, { key, label }, outcomes) {
   });
   const more = $(".more", section);
   more.hidden = outcomes.length <= limit;
-  setText(more, `Show more (${(outcomes.length - limit).toLocaleString("en")} left)`);
+  setText(more, `Show more (${figure(outcomes.length - limit)} left)`);
   more.onclick = () => {
     limits.set(key, limit + MORE);
     changedNow();

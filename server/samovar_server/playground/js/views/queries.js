@@ -11,6 +11,7 @@ import { acceptFiles, pick } from "../files/sources.js";
 import { leastSureFirst, outcomesOf, VERDICTS } from "../service/answers.js";
 import { activeClasses } from "../service/bodies.js";
 import { changedNow, state } from "../state.js";
+import { figure } from "../words.js";
 import { $, list, setText } from "./dom.js";
 import { showLabeller } from "./labeller.js";
 import { showPile } from "./pile.js";
@@ -72,7 +73,7 @@ export function showQueries() {
     update: (card, outcome) => updateCard(card, outcome, classes),
   });
   $("#more").hidden = cards.length <= shown;
-  setText($("#more"), `Show more (${cards.length - shown} left)`);
+  setText($("#more"), `Show more (${figure(cards.length - shown)} left)`);
   $("#labeller").hidden = !isPile;
   if (isPile) showLabeller();
   showPile(isPile ? outcomes : [], classes);
@@ -100,6 +101,6 @@ function tally(outcomes) {
   const byKind = Map.groupBy(outcomes, ({ kind }) => kind);
   return Object.entries(VERDICTS)
     .filter(([kind]) => byKind.has(kind))
-    .map(([kind, words]) => `${words}: ${byKind.get(kind).length}`)
+    .map(([kind, words]) => `${words}: ${figure(byKind.get(kind).length)}`)
     .join(" · ");
 }

@@ -1,6 +1,7 @@
 // The foot of the page: progress, failures and notices, and which model is running.
 
 import { changedNow, state } from "../state.js";
+import { figure } from "../words.js";
 import { $, setText } from "./dom.js";
 
 const underWay = () => state.chores[0] ?? state.request;
@@ -20,7 +21,7 @@ export function showStatus() {
 function showWork(work) {
   const { text, done, total } = work ?? {};
   const bar = $("#work progress");
-  showMessage($("#work"), total ? `${text}: ${done} of ${total}` : text);
+  showMessage($("#work"), total ? `${text}: ${figure(done)} of ${figure(total)}` : text);
   if (total) Object.assign(bar, { max: total, value: done });
   else bar.removeAttribute("value");
 }

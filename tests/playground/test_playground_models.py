@@ -1,0 +1,83 @@
+"""What only some models can do: names and descriptions, boxes and evidence."""
+
+import io
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from samovar_client import SamovarClient
+
+
+def two_halves():
+    """A wide picture, red on the left and blue on the right."""
+    image, file = Image.new("RGB", (128, 64), "blue"), io.BytesIO()
+    image.paste("red", (0, 0, 64, 64))
+    image.save(file, "PNG")
+    return file.getvalue()
+
+
+def shares(inner, outer):
+    """Where one element lies in another, as a box."""
+    a, b = inner.bounding_box(), outer.bounding_box()
+    left, top = (a["x"] - b["x"]) / b["width"], (a["y"] - b["y"]) / b["height"]
+    return [left, top, left + a["width"] / b["width"], top + a["height"] / b["height"]]
+
+
+def test_a_model_says_what_it_cannot_do(ui):
+    expect(ui.page.get_by_text("ignores names; --model best reads them")).to_be_visible()
+    expect(ui.page.get_by_text("cannot show evidence; --model detail can")).to_be_visible()
+    expect(ui.page.get_by_label("Description").first).to_be_hidden()
+
+
+def test_a_box_is_drawn_saved_and_removed(ui, api, picture):
+    ui.teach(green="green")
+    ui.pick(ui.classes.last.get_by_label("Add examples"), {"halves.png": two_halves()})
+    ui.ask({"q.png": picture("blue")})
+    whole = ui.results()["q.png"]
+
+    ui.button("Edit halves.png").click()
+    image = ui.page.locator("#example-dialog img").bounding_box()
+    ui.page.mouse.move(image["x"] + 0.6 * image["width"], image["y"] + 0.75 * image["height"])
+    ui.page.mouse.down()
+    ui.page.mouse.move(image["x"] + 1.2 * image["width"], image["y"] + 0.25 * image["height"])
+    ui.page.mouse.up()
+    ui.button("Done").click()
+    drawn = pytest.approx([0.6, 0.25, 1, 0.75], abs=0.02)
+    tile = ui.button("Edit halves.png")
+    assert shares(tile.locator(".box"), tile.locator("img")) == drawn
+    assert float(ui.results()["q.png"]["similarity"]) > float(whole["similarity"])
+    ui.save("boxed")
+    boxed = api.get("/classifiers/boxed").json()["examples"][-1]
+    assert boxed.pop("box") == drawn
+
+    tile.click()
+    ui.page.get_by_label("Right").fill("10")
+    ui.button("Done").click()
+    expect(ui.page.get_by_text("Right must exceed left")).to_be_visible()
+    ui.button("No box").click()
+    ui.button("Done").click()
+    ui.save("boxed")
+    assert api.get("/classifiers/boxed").json()["examples"][-1] == boxed
+    assert ui.results()["q.png"] == whole
+
+
+def test_best_answers_from_names_and_descriptions_alone(serve, visit, example_queries):
+    queries = {p.name: p.read_bytes() for p in example_queries if p.stem in ("cactus", "cup")}
+    with serve(model="best") as url, SamovarClient(url) as client:
+        ui = visit(url)
+        ui.ask(queries)
+        expect(ui.page.locator("#advice")).to_contain_text("Name your classes")
+        ui.rename(ui.classes.first, "cup")
+        ui.rename(ui.classes.last, "item 7")
+        ui.group("item 7").get_by_label("Description").fill("a cactus in a pot")
+        ui.page.keyboard.press("Enter")
+        rows = ui.results()
+        assert [rows[name]["label"] for name in queries] == ["item 7", "cup"]
+
+        ui.save("named")
+        [saved] = client.classifier("named").classify([queries["cactus.jpg"]]).predictions
+        assert saved.confidence == pytest.approx(float(rows["cactus.jpg"]["confidence"]), abs=1e-3)
+        ui.button("New").click()
+        ui.open("named")
+        expect(ui.page.get_by_label("Description").last).to_have_value("a cactus in a pot")
