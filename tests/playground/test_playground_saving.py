@@ -152,6 +152,7 @@ def test_cancel_stops_a_slow_save_and_close_a_slow_open(ui, api, name, saved):
             ui.page.keyboard.type("cancelled\n")
         with ui.page.expect_event("requestfailed"):
             ui.button("Cancel").click()
+        expect(ui.notice).to_have_text("Cancelled, and nothing was saved.")
     with ui.holding("**/image", "GET"):
         ui.button("Open").click()
         with ui.page.expect_request("**/image"):
@@ -163,6 +164,20 @@ def test_cancel_stops_a_slow_save_and_close_a_slow_open(ui, api, name, saved):
     expect(ui.standing).to_have_text("Not saved")
     ui.expect_classes({"green": 3, "Class 2": 0})
     assert api.get("/classifiers/cancelled").status_code == 404
+
+
+def test_a_cancel_that_comes_too_late_is_owned_up_to(ui):
+    def keep_the_reply_back(route):
+        if route.request.method != "PUT":
+            return route.continue_()
+        route.fetch()
+        return ui.button("Cancel").click()
+
+    ui.teach(green="green")
+    ui.page.route("**/classifiers/late", keep_the_reply_back)
+    ui.button("Save").click()
+    ui.page.keyboard.type("late\n")
+    expect(ui.notice).to_have_text("“late” had already been written.")
 
 
 def test_another_classifier_is_not_replaced_without_consent(ui, api, name, saved):

@@ -2,6 +2,7 @@
 
 import { examplesOf } from "../document/document.js";
 import { faults } from "../files/pictures.js";
+import { state } from "../state.js";
 import { activeClasses } from "./bodies.js";
 
 /** picture → { signature, time, prediction, classKeys: label → key, nearest: example } */
@@ -25,7 +26,7 @@ export function signatureOf(doc) {
     group,
     examples.map(({ key, box }) => [key, box]),
   ]);
-  return JSON.stringify([doc.options, parts]);
+  return JSON.stringify([state.info?.model.fingerprint, doc.options, parts]);
 }
 
 /**

@@ -38,9 +38,9 @@ export async function send(doc, request, signal) {
 
 /** The path and the body. */
 async function compose({ saved }, { action, basis, queries, warmUp }) {
+  const explain = state.info.model.explains;
   const images = await Promise.all(queries.map(dataUrl));
   const fields = await encoded(basis);
-  const explain = state.info.model.explains;
   const asked = action === "predict" ? { explain } : { count: warmUp ? 1 : ROUND };
   if (saved && !warmUp) {
     const json = { revision: saved.revision, changes: fields, queries: images, ...asked };

@@ -13,12 +13,19 @@ const LOOK_EVERY = 15_000; // milliseconds
 
 export const isGone = (error) => error.code === "classifier_not_found";
 
-export function summaryOf(name, signal) {
-  return api.json("GET", `${api.classifierPath(name)}?limit=1`, { signal });
+/** The classifier's present revision, or null if there is none of that name. */
+export async function revisionOf(name, signal) {
+  try {
+    return (await api.json("GET", `${api.classifierPath(name)}?limit=1`, { signal })).revision;
+  } catch (error) {
+    if (isGone(error)) return null;
+    throw error;
+  }
 }
 
 export async function contentsOf(name, signal) {
-  const { revision } = await summaryOf(name, signal); // so that all pages are of one revision
+  const revision = await revisionOf(name, signal); // so that all pages are of one revision
+  if (!revision) throw new Error(`“${name}” has been deleted from the service.`);
   return api.paged(api.classifierPath(name), "examples", { query: { revision }, signal });
 }
 
@@ -91,16 +98,14 @@ export function isBehind({ saved }) {
 }
 
 /** Ask the service whether the open classifier has been changed or deleted elsewhere. */
-export async function lookForChanges() {
+async function lookForChanges() {
   const doc = current();
   if (!doc.saved || !state.info || state.failure || document.hidden) return;
-  try {
-    const { name, revision } = await summaryOf(doc.saved.name);
-    changed({ latest: { name, revision } });
-  } catch (error) {
-    // Any other failure will show when the user next asks for something.
-    if (isGone(error) && current().saved === doc.saved) detach(doc);
-  }
+  const { name } = doc.saved;
+  // A failure here will show when the user next asks for something.
+  const revision = await revisionOf(name).catch(() => doc.saved.revision);
+  if (revision) changed({ latest: { name, revision } });
+  else if (current().saved === doc.saved) detach(doc);
 }
 
 let watched = null;

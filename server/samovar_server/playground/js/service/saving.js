@@ -1,12 +1,15 @@
 // Writing the document to the service. Every write says which revision it expects to find.
 
+import { report, wasCancelled } from "../chores.js";
 import { changesOf, classList, thresholdsOf } from "../document/changes.js";
 import { examplesOf, usableClasses } from "../document/document.js";
 import { amend, current } from "../document/history.js";
 import { notify } from "../state.js";
 import * as api from "./api.js";
 import { encoded } from "./bodies.js";
-import { bringInChanges, contentsOf, detach, isGone, summaryOf } from "./saved.js";
+import { bringInChanges, contentsOf, detach, isGone, revisionOf } from "./saved.js";
+
+const IF_NEW = { "If-None-Match": "*" };
 
 const isConflict = (error) => error.code === "revision_mismatch";
 
@@ -14,12 +17,25 @@ export const ifMatch = (revision) => ({ "If-Match": `"${revision}"` });
 
 /** Resolves to whether it was saved. `mayReplace` is asked if another classifier has the name. */
 export async function save(name, mayReplace, signal) {
-  if (name === current().saved?.name) return saveChanges(signal);
-  const taken = await summaryOf(name, signal).catch((error) => {
-    if (!isGone(error)) throw error;
-  });
-  if (taken && !mayReplace()) return false;
-  const headers = taken ? ifMatch(taken.revision) : { "If-None-Match": "*" };
+  const isOwn = name === current().saved?.name;
+  const found = await revisionOf(name, signal);
+  if (found && !isOwn && !mayReplace()) return false;
+  try {
+    await (isOwn ? saveChanges(signal) : saveAs(name, found ? ifMatch(found) : IF_NEW, signal));
+  } catch (error) {
+    if (wasCancelled(error)) sayWhetherSaved(name, found).catch(report);
+    throw error;
+  }
+  return true;
+}
+
+/** Cancel may come too late, when only the reply is still on its way. */
+async function sayWhetherSaved(name, before) {
+  const isWritten = (await revisionOf(name)) !== before;
+  notify(isWritten ? `“${name}” had already been written.` : "Cancelled, and nothing was saved.");
+}
+
+async function saveAs(name, headers, signal) {
   const doc = current();
   if (!doc.saved || !examplesOf(doc.saved.classes).length) return saveWhole(name, headers, signal);
   try {
@@ -45,7 +61,6 @@ async function saveWhole(name, headers, signal) {
   const written = await api.json("PUT", api.classifierPath(name), { json, headers, signal });
   await record(doc, written, support, signal);
   notify(`Saved “${name}”.`);
-  return true;
 }
 
 async function saveChanges(signal, remark = "") {
@@ -59,7 +74,7 @@ async function saveChanges(signal, remark = "") {
   } catch (error) {
     if (isGone(error)) {
       detach(doc);
-      return saveWhole(name, { "If-None-Match": "*" }, signal);
+      return saveWhole(name, IF_NEW, signal);
     }
     if (!isConflict(error)) throw error;
     await bringInChanges(doc, signal);
@@ -67,7 +82,6 @@ async function saveChanges(signal, remark = "") {
   }
   await record(doc, written, changes.support ?? [], signal);
   notify(`Saved “${name}”${remark}.`);
-  return true;
 }
 
 /** Copy by way of an archive, which has the features of the original photos. */

@@ -7,7 +7,8 @@ import { $, setText } from "./dom.js";
 const underWay = () => state.chores[0] ?? state.request;
 
 $("#work button").onclick = () => underWay()?.cancel();
-$("#failure button").onclick = () => changedNow({ failure: null });
+// The service may have come back with another model.
+$("#failure button").onclick = () => changedNow({ failure: null, info: null });
 $("#notice button").onclick = () => changedNow({ notice: null });
 
 export function showStatus() {
