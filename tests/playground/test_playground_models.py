@@ -6,7 +6,16 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from parts import plate
 from samovar_client import SamovarClient
+
+HOTTEST = """canvas => {
+    const { width, height } = canvas;
+    const { data } = canvas.getContext("2d").getImageData(0, 0, width, height);
+    const alphas = data.filter((_, index) => index % 4 === 3);
+    const cell = alphas.indexOf(Math.max(...alphas));
+    return [(cell % width + 0.5) / width, (Math.floor(cell / width) + 0.5) / height];
+}"""
 
 
 def two_halves():
@@ -60,6 +69,25 @@ def test_a_box_is_drawn_saved_and_removed(ui, api, picture):
     ui.save("boxed")
     assert api.get("/classifiers/boxed").json()["examples"][-1] == boxed
     assert ui.results()["q.png"] == whole
+
+
+def test_detail_shows_its_evidence_on_the_defect(serve, visit, small_detail):
+    image, (left, top, right, bottom) = plate(20, "rust")
+    with serve(model=str(small_detail)) as url:
+        ui = visit(url)
+        good = {f"{seed}.jpg": plate(seed, None)[0] for seed in range(4)}
+        ui.pick(ui.classes.first.get_by_label("Add examples"), good)
+        ui.ask({"rusty.jpg": image})
+        card = ui.query("rusty.jpg")
+        expect(card.locator(".verdict")).to_have_text("None of these", timeout=120_000)
+
+        marked = shares(card.locator("figure .box"), card.locator("figure img"))
+        assert marked[0] < (left + right) / 2 < marked[2] < marked[0] + 0.5
+        assert marked[1] < (top + bottom) / 2 < marked[3] < marked[1] + 0.5
+        x, y = card.locator("canvas").evaluate(HOTTEST)
+        assert left - 0.1 < x < right + 0.1 and top - 0.1 < y < bottom + 0.1
+        ui.page.get_by_label("Evidence").uncheck()
+        expect(card.locator("canvas")).to_be_hidden()
 
 
 def test_best_answers_from_names_and_descriptions_alone(serve, visit, example_queries):

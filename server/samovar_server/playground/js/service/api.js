@@ -5,7 +5,7 @@ import { askForKey, authorization } from "../dialogs/key.js";
 const RETRIES = 3;
 
 /** The service's refusal, from its problem+json. */
-class Problem extends Error {
+export class Problem extends Error {
   constructor({ detail, code, pointer = "" }) {
     const message = pointer ? detail.replace(`${pointer}: `, "") : detail;
     super(message[0].toUpperCase() + message.slice(1));

@@ -85,9 +85,11 @@ export function detach(doc) {
   notify(`“${doc.saved.name}” has been deleted from the service. Save to keep its examples.`);
 }
 
-/** Go on after a request that failed because the classifier, or its revision, was deleted. */
+/** Go on if the service refused a request because its classifier or revision was deleted. */
 export async function recover(doc, error, signal) {
-  if (isGone(error)) return detach(doc);
+  if (!doc.saved || !(error instanceof api.Problem)) throw error;
+  // A deletion in the middle of a request can fail it in any way, so ask.
+  if (!(await revisionOf(doc.saved.name, signal))) return detach(doc);
   if (error.code !== "revision_not_found") throw error;
   await bringInChanges(doc, signal);
   notify(`“${doc.saved.name}” was changed elsewhere, and its history erased. This is the latest.`);

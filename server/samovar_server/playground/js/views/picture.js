@@ -22,12 +22,12 @@ export function showPicture(host, picture, { whole = false } = {}) {
 }
 
 export function showBox(host, box) {
-  $(".box", host)?.remove();
-  if (!box) return;
+  const drawn = $(".box", host);
+  if (!box) return drawn?.remove();
   const [left, top, right, bottom] = box;
-  const outline = element("span", { className: "box" });
+  const outline = drawn ?? element("span", { className: "box" });
   outline.style.inset = [top, 1 - right, 1 - bottom, left].map((s) => `${100 * s}%`).join(" ");
-  $(".frame", host)?.append(outline);
+  if (!drawn) $(".frame", host)?.append(outline);
 }
 
 export function showEvidence(host, evidence) {
