@@ -15,18 +15,23 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
-def digits(shots, classes=range(10)):
+def digits(shots, classes=range(10), seed=0):
     x, y = load_digits(return_X_y=True)
-    order = np.random.default_rng(0).permutation(len(y))
+    order = np.random.default_rng(seed).permutation(len(y))
     support = np.concat([order[y[order] == digit][:shots] for digit in classes])
     return x[support], y[support], x[order[-500:]], y[order[-500:]]
 
 
 @pytest.mark.parametrize("shots", [1, 5, 20])
 def test_it_keeps_up_with_logistic_regression_on_digits(shots):
-    x, y, queries, truth = digits(shots)
-    probe = LogisticRegression(max_iter=500).fit(x, y).score(queries, truth)
-    assert SamovarClassifier().fit(x, y).score(queries, truth) > probe - 0.02
+    def accuracy(estimator):
+        tasks = (digits(shots, seed=seed) for seed in range(8))
+        return np.mean(
+            [estimator.fit(x, y).score(queries, truth) for x, y, queries, truth in tasks]
+        )
+
+    probe = accuracy(LogisticRegression(max_iter=500))
+    assert accuracy(SamovarClassifier(n_samples=16)) > probe - 0.01
 
 
 @pytest.mark.parametrize("change", [lambda x: x, lambda x: x * 1e-9, lambda x: x + 1e4])

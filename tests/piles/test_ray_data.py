@@ -6,9 +6,12 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
+from contextlib import ExitStack
 
 import pyarrow.parquet
 import pytest
+from pyarrow.fs import FileSystem, copy_files
 
 pytest.importorskip("ray")
 
@@ -30,11 +33,11 @@ class DiesOnce(ClassifyBatch):
         return super().__call__(batch)
 
 classifier = pickle.loads((home / "classifier").read_bytes())
-files = ray.data.read_binary_files(str(home / "store/photos/pile"), include_paths=True)
+files = ray.data.read_binary_files(str(home / "pile"), include_paths=True)
 files.map_batches(DiesOnce, fn_constructor_args=[classifier], batch_size=32).write_parquet(
     str(home / "mapped"))
 
-for pile, out in [("store/photos/pile", "local"), (bucket.format("pile"), bucket.format("rows"))]:
+for pile, out in [("pile", "local"), (bucket.format("pile"), bucket.format("rows"))]:
     try:
         app(["sort", "support", pile, "--parquet", out, "--model", model])
     except SystemExit as stop:
@@ -43,23 +46,36 @@ for pile, out in [("store/photos/pile", "local"), (bucket.format("pile"), bucket
 
 
 @pytest.fixture
-def bucket(tmp_path):
-    """The URI of `store/photos/{}`, as rclone serves it over S3."""
-    served = shutil.which("rclone") and subprocess.run(
-        ["rclone", "serve", "--help"], capture_output=True, text=True
-    )
-    if not served or " s3 " not in served.stdout:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
-            "needs rclone 1.65 or later"
-        )
-    (tmp_path / "store/photos").mkdir(parents=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = ["rclone", "serve", "s3", "--auth-key", "key,secret", "--addr", f"127.0.0.1:{port}"]
-    with subprocess.Popen([*command, "--quiet", tmp_path / "store"]) as server:
-        where = f"endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
-        yield f"s3://key:secret@photos/{{}}?{where}"
-        server.terminate()
+def bucket(tmp_path_factory, monkeypatch):
+    """A URI with `{}` for a prefix, in a bucket of SeaweedFS on loopback."""
+    if not shutil.which("weed"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs SeaweedFS's weed")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # or the S3 client asks that address
+    with ExitStack() as sockets:
+        ports = {
+            f"{part}.port{kind}": sockets.enter_context(
+                socket.create_server(("127.0.0.1", 0))
+            ).getsockname()[1]
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        }
+    folder = tmp_path_factory.mktemp("weed")
+    flags = ["-s3", "-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=8"]
+    flags += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", *(f"-{name}={n}" for name, n in ports.items())]
+    keys = {"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret"}
+    where = f"endpoint_override=127.0.0.1:{ports['s3.port']}&scheme=http&region=us-east-1"
+    uri = f"s3://key:secret@photos/{{}}?{where}&allow_bucket_creation=true"
+    command = ["weed", "server", f"-dir={folder}", *flags]
+    with subprocess.Popen(command, cwd=folder, env=os.environ | keys) as server:
+        try:
+            for _ in range(1200):
+                with socket.socket() as probe:
+                    if server.poll() or not probe.connect_ex(("127.0.0.1", ports["s3.port"])):
+                        break
+                time.sleep(0.1)
+            yield uri
+        finally:
+            server.kill()
 
 
 def test_every_way_gives_the_single_process_answers(
@@ -70,18 +86,20 @@ def test_every_way_gives_the_single_process_answers(
     support = {
         f"{colour}/{n}.png": picture(colour, 900 + n) for colour in colours[:2] for n in (0, 1)
     }
-    for folder, files in [("store/photos/pile", pile | {"bad.png": b"junk"}), ("support", support)]:
+    for folder, files in [("pile", pile | {"bad.png": b"junk"}), ("support", support)]:
         for name, data in files.items():
             (tmp_path / folder / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / folder / name).write_bytes(data)
+    store, prefix = FileSystem.from_uri(bucket.format("pile"))
+    store.create_dir(prefix)
+    copy_files(str(tmp_path / "pile"), prefix, destination_filesystem=store)
     classifier = tiny_predictor.fit((name.split("/")[0], data) for name, data in support.items())
     (tmp_path / "classifier").write_bytes(pickle.dumps(classifier))
 
-    # Without this file and these variables, Ray and the S3 client ask cloud metadata addresses.
+    # Without this file and these variables, Ray asks cloud metadata addresses.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     variables = {
         "HOME": str(tmp_path),
-        "AWS_EC2_METADATA_DISABLED": "true",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray on loopback
         "RAY_worker_niceness": "0",
@@ -99,8 +117,8 @@ def test_every_way_gives_the_single_process_answers(
     assert (tmp_path / "died").exists()
 
     expected = dict(zip(pile, classifier.classify(pile.values()).predictions, strict=True))
-    for out in ("mapped", "local", "store/photos/rows"):
-        table = pyarrow.parquet.read_table(tmp_path / out).to_pylist()
+    for out in (tmp_path / "mapped", tmp_path / "local", bucket.format("rows")):
+        table = pyarrow.parquet.read_table(out).to_pylist()
         rows = {row["path"].rpartition("/")[2]: row for row in table}
         assert len(table) == len(rows) == 151
         assert rows.pop("bad.png")["error"]

@@ -19,6 +19,7 @@ from samovar_model.results import DEFAULTS
 
 # Both in units of the examples' spread.
 _FARTHEST_MEAN, _LIFT = 4, 0.25
+_POWER = 0.7
 
 
 class Uncertainties(NamedTuple):
@@ -86,10 +87,12 @@ class SamovarClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The head reads directions alone, which suits embeddings. Other features need help.
 
         Those far from the origin are brought nearer, or they would all point the same way, and a
-        constant coordinate turns a difference in length into one in direction.
+        constant coordinate turns a difference in length into one in direction. A mild power keeps
+        a few large channels from deciding alone.
         """
         scaled = (features - self.origin_) / self.spread_
-        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=_LIFT)
+        softened = np.sign(scaled) * np.abs(scaled) ** _POWER
+        return np.pad(softened, [(0, 0), (0, 1)], constant_values=_LIFT)
 
     def _batches(self, X: ArrayLike) -> Iterator[Doubles]:
         check_is_fitted(self)
