@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
 
-from samovar_cli.output.terminal import progress
+from samovar_cli.output.terminal import progress, warn
 from samovar_datasets import Dataset, Item
 from samovar_model import (
     Classification,
@@ -91,6 +91,8 @@ def embed_dataset(
     if dataset is None:
         return []
     same_model = dataset.features_fingerprint == predictor.info.features_fingerprint
+    if dataset.features_fingerprint and not same_model:
+        warn("another model or precision made this export, so its answers will differ a little")
     stored = {
         item: Embedding.from_bytes(*features)
         for item in dataset.items

@@ -144,6 +144,7 @@ class Classifier:
             lambda indices: self._model.describe([embeddings[i] for i in indices], cancelled),
             self._fit.descriptions,
             count,
+            cancelled,
         )
         guesses = self.classify([embeddings[index] for index in picks], cancelled=cancelled)
         return [

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -115,7 +115,7 @@ class _Fields(BaseModel, coerce_numbers_to_str=True):
 
 
 def as_examples(support: Iterable[AnyExample]) -> list[Example]:
-    items = checked(_Inputs, support=support).support
+    items = checked(_Inputs, support=_listed(support)).support
     return [
         _validated(item, f"support.{index}") if isinstance(item, Example) else Example(*item)
         for index, item in enumerate(items)
@@ -123,13 +123,20 @@ def as_examples(support: Iterable[AnyExample]) -> list[Example]:
 
 
 def as_queries(queries: Iterable[AnyQuery | Example]) -> list[Query]:
-    items: list[Any] = checked(_Inputs, queries=queries).queries
+    items: list[Any] = checked(_Inputs, queries=_listed(queries)).queries
     return [
         _validated(Query(item.image, item.box, item.id), f"queries.{index}")
         if isinstance(item, Query | Example)
         else Query(item)
         for index, item in enumerate(items)
     ]
+
+
+def _listed(items: object) -> object:
+    """Read a lazy source here, since pydantic would take its errors for bad input."""
+    if isinstance(items, Iterable) and not isinstance(items, str | bytes | Mapping):
+        return list(items)
+    return items  # for pydantic to refuse
 
 
 _Item = TypeVar("_Item", Example, Query)

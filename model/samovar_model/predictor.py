@@ -105,10 +105,12 @@ class Predictor:
             return Classifier(self._model, examples, embeddings, descriptions, use_names, cancelled)
 
         if key is not None:
-            return self._fits.get_or_make(("named", key), lambda: make(*embedded()))
+            return self._fits.get_or_make(("named", key), lambda: make(*embedded()), cancelled)
         examples, embeddings = embedded()
         content = (_content(examples, embeddings), *descriptions.items(), use_names)
-        return self._fits.get_or_make(content, lambda: make(examples, embeddings), passing=True)
+        return self._fits.get_or_make(
+            content, lambda: make(examples, embeddings), cancelled, passing=True
+        )
 
     def fitted(self, key: Hashable) -> Classifier | None:
         """The classifier that was fitted under this key, while the cache has it."""
@@ -168,6 +170,7 @@ class Predictor:
             lambda indices: self._model.describe([embeddings[i] for i in indices], cancelled),
             None,
             count,
+            cancelled,
         )
         return [Suggestion(index=index, id=asked[index].id) for index in picks]
 

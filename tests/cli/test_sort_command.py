@@ -125,9 +125,24 @@ def test_files_in_the_way_and_bad_files_are_left_alone(sort):
     Path("out/blue/B.PNG").write_text("precious")
     Path("pile/junk.png").write_text("junk")
     Path("pile/broken.png").symlink_to("nowhere")
-    assert "2 of the files could not be read" in sort("--move", status=1).err
+    assert "2 of the files could not be sorted" in sort("--move", status=1).err
     assert (files()["blue/B.PNG"], files("pile")) == (b"precious", {"junk.png": b"junk"})
     assert "blue/b (2).png" in files()
+
+
+def test_a_file_that_cannot_be_placed_does_not_stop_the_rest(sort):
+    Path("out").mkdir()
+    Path("out/blue").write_text("a file where the folder should be")
+    assert "b.png stays where it is" in sort("--move", status=1).err
+    assert (set(files("pile")), len(files())) == ({"b.png"}, 4)
+
+
+def test_moving_never_deletes_a_file_that_the_folders_only_point_to(sort):
+    sort()
+    Path("out/blue/b.png").unlink()
+    Path("out/blue/b.png").symlink_to(Path("pile/b.png").resolve())
+    sort("--move")
+    assert (set(files("pile")), set(files())) == ({"b.png"}, SORTED)
 
 
 def test_any_label_gets_a_folder_of_its_own_inside(sort, paint, picture):

@@ -40,7 +40,8 @@ def imported(tmp_path):
     [
         f"(float[B, 3, 16, 16] pixels) => (float[B, 3, 2, 2] x) {{ {CELLS}(pixels) }}",
         f"(float[1, 3, H, W] a) => (float[1, 3, 2, 2] x) {{ {CELLS}(a) }}",
-        f"(float[B, 16, 16, 3] a) => (float[B, 3, 2, 2] x) {{ {TURN}(a) {CELLS}(t) }}",
+        f"(float[B, 16, 16, 3] a) => (float[B, 2, 2, 3] y) {{ {TURN}(a) {CELLS}(t)"
+        " y = Transpose<perm = [0, 2, 3, 1]>(x) }",
         "(float[B, 16, 16, 3] a) => (float[B, 256, 3] x) <int64[3] s = {0, 256, 3}>"
         "{ x = Reshape(a, s) }",
         "(float[B, 3, 16, 16] a) => (float[B, 3, 16, 16] y, float[B, 3] features)"
@@ -94,7 +95,7 @@ def test_another_kind_of_file_is_refused(tmp_path, content):
 def test_an_import_adapts_and_exports(tiny_model, picture, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     samovar("import", tiny_model / "backbone.onnx", "--out", tmp_path / "mine")
-    with pytest.raises(InputError, match="not empty"):
+    with pytest.raises(InputError, match="not an empty"):
         samovar("import", tiny_model / "backbone.onnx", "--out", tmp_path / "mine")
     for colour in ("red", "green", "blue", "yellow"):
         (tmp_path / "data" / colour).mkdir(parents=True)

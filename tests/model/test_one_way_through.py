@@ -108,6 +108,15 @@ def test_a_shared_fit_outlives_the_caller_that_began_it(tiny_predictor, support)
         assert isinstance(first.exception(), CancelledError)
 
 
+def test_an_error_of_a_lazy_support_set_is_not_called_bad_input(tiny_predictor, support):
+    def failing():
+        yield from support
+        raise ConnectionError
+
+    with pytest.raises(ConnectionError):
+        tiny_predictor.fit(failing(), key=1)
+
+
 def test_fits_are_kept_by_their_bytes(tiny_model, picture):
     with Predictor(tiny_model, fit_cache_mb=1) as predictor:
         images = predictor.embed_each(picture("red", seed) for seed in range(400))

@@ -113,7 +113,7 @@ def test_every_way_gives_the_single_process_answers(
         text=True,
         timeout=600,
     )
-    assert run.stdout.count("1 of the files could not be read") == 2
+    assert run.stdout.count("1 of the files could not be sorted") == 2
     assert (tmp_path / "died").exists()
 
     expected = dict(zip(pile, classifier.classify(pile.values()).predictions, strict=True))

@@ -128,7 +128,7 @@ def sort(
             print(", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common()))
             failed = counts["failed"]
     if failed:
-        raise SystemExit(f"Error: {failed:,} of the files could not be read")
+        raise SystemExit(f"Error: {failed:,} of the files could not be sorted")
 
 
 def _check_apart(support: Path | None, pile: Path, into: Path) -> None:

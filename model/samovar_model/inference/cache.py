@@ -3,12 +3,12 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
-from samovar_model.errors import CancelledError
+from samovar_model.errors import CancelledError, check_cancelled
 
 T = TypeVar("T")
 
@@ -27,7 +27,14 @@ class FitCache(Generic[T]):
         with self._lock:
             return self._fits.get(key)
 
-    def get_or_make(self, key: Hashable, make: Callable[[], T], *, passing: bool = False) -> T:
+    def get_or_make(
+        self,
+        key: Hashable,
+        make: Callable[[], T],
+        cancelled: threading.Event | None,
+        *,
+        passing: bool = False,
+    ) -> T:
         while True:
             with self._lock:
                 if (fit := self._fits.get(key)) is not None:
@@ -36,6 +43,8 @@ class FitCache(Generic[T]):
                 shared = self._in_flight.setdefault(key, mine)
             if shared is mine:
                 return self._make(key, make, mine, passing)
+            while not wait([shared], timeout=0.1).done:
+                check_cancelled(cancelled)
             try:
                 return shared.result()
             except CancelledError:

@@ -5,10 +5,12 @@ is as close to. The picks are the images that together settle most. So they are 
 groups that have no example yet and, once every group has one, of the places where answers waver.
 """
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
 
+from samovar_model.errors import InputError, check_cancelled
 from samovar_model.heads.algebra import unit
 from samovar_model.heads.base import Floats
 from samovar_model.inference.fit import Answers
@@ -31,8 +33,11 @@ def suggest(
     describe: Callable[[list[int]], Floats],
     labelled: Floats | None,
     count: int,
+    cancelled: threading.Event | None,
 ) -> list[int]:
     """Pick among images with these doubts (Q,). `describe` gives unit vectors, by index."""
+    if count < 1:
+        raise InputError(f"count: expected at least 1, got {count}")
     if not len(doubt):
         return []
     sample, weights = _sample(doubt, max(_COMPARED, count))
@@ -44,6 +49,7 @@ def suggest(
     by_examples = _sharpened((pool @ examples.T).max(1, initial=-1))
 
     def best_beside(picks: list[int]) -> int:
+        check_cancelled(cancelled)
         covered = np.maximum(by_examples, similarity[picks].max(0, initial=-1))
         gains = np.maximum(similarity - covered, 0) @ weights
         gains[picks] = -1

@@ -14,11 +14,12 @@ from pydantic_core import to_jsonable_python
 from samovar_model import general
 from samovar_model.backbones import BACKBONE_FILE, OnnxFile
 from samovar_model.bundle import Manifest, save_bundle
-from samovar_model.errors import InferenceError, InputError, ModelError
+from samovar_model.errors import InferenceError, InputError, LimitError, ModelError
 from samovar_model.heads import Floats
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _USUAL_SIZE = 224
+_MOST_BYTES = 2_000_000_000
 
 
 class Preprocessing(NamedTuple):
@@ -40,14 +41,17 @@ def import_backbone(
     note: Callable[[str], None],
 ) -> None:
     """Write a bundle to `out`. Whatever has to be assumed about the file is told to `note`."""
-    if out.exists() and any(out.iterdir()):
-        raise InputError(f"{out} is not empty: choose another --out")
+    if out.is_file() or any(out.glob("*")):
+        raise InputError(f"{out} is not an empty folder: choose another --out")
     try:
-        model = onnx.compose.add_prefix(onnx.load(file, format="protobuf"), "source/")
+        model = onnx.load(file, format="protobuf")
+        if sum(len(tensor.raw_data) for tensor in model.graph.initializer) > _MOST_BYTES:
+            raise LimitError(f"{file} has over 2 GB of weights, which one ONNX file cannot hold")
+        onnx.compose.add_prefix(model, "source/", inplace=True)
     except (DecodeError, onnx.checker.ValidationError) as error:
         raise InputError(f"{file} is not a whole ONNX model: {error}") from error
-    used = _take_pixels(model.graph, given, note)
-    _give_features(model.graph, output, note)
+    used, channels_first = _take_pixels(model.graph, given, note)
+    _give_features(model.graph, output, channels_first, note)
     assert used.image_size
     graph = model.SerializeToString()
     manifest = Manifest(
@@ -63,8 +67,8 @@ def import_backbone(
 
 def _take_pixels(
     graph: onnx.GraphProto, given: Preprocessing, note: Callable[[str], None]
-) -> Preprocessing:
-    """Put the preprocessing in front of the graph's one input, and say what it came to be."""
+) -> tuple[Preprocessing, bool]:
+    """Put the preprocessing before the graph's one input. Give it, and if channels come first."""
     weights = {tensor.name for tensor in graph.initializer}  # old files list these as inputs too
     inputs = [put for put in graph.input if put.name not in weights]
     if len(inputs) != 1:
@@ -107,10 +111,12 @@ def _take_pixels(
     graph.input.remove(inputs[0])
     pixels = [shape[0] or "B", size, size, 3]
     graph.input.insert(0, helper.make_tensor_value_info("pixels", TensorProto.UINT8, pixels))
-    return used
+    return used, channels_first
 
 
-def _give_features(graph: onnx.GraphProto, name: str | None, note: Callable[[str], None]) -> None:
+def _give_features(
+    graph: onnx.GraphProto, name: str | None, channels_first: bool, note: Callable[[str], None]
+) -> None:
     """End the graph in one vector an image, from the output so named or the only fit one."""
     outputs = [put for put in graph.output if name in (None, put.name.removeprefix("source/"))]
     vectors = [put for put in outputs if len(_shape(put)) == 2]
@@ -119,11 +125,14 @@ def _give_features(graph: onnx.GraphProto, name: str | None, note: Callable[[str
     (chosen,) = vectors or outputs
     if len(graph.output) > 1 and not name:
         note(f"the features are the output {_names([chosen])}; --output changes that")
+    if any(node.op_type == "Softmax" and chosen.name in node.output for node in graph.node):
+        note("the output is a classifier's probabilities; the layer before makes better features")
     graph.node.append(helper.make_node("Cast", [chosen.name], ["cast"], to=TensorProto.FLOAT))
     rank, pooled = len(_shape(chosen)), "cast"
     if rank > 2:
         note(f"the output {_shape(chosen)} is averaged over its {'tokens' if rank == 3 else 'map'}")
-        order = [0, 2, 1] if rank == 3 else list(range(rank))
+        channels = 1 if rank > 3 and channels_first else rank - 1
+        order = [0, channels, *(axis for axis in range(1, rank) if axis != channels)]
         graph.node.append(helper.make_node("Transpose", ["cast"], ["channels"], perm=order))
         graph.node.append(helper.make_node("GlobalAveragePool", ["channels"], [pooled := "pooled"]))
     graph.node.append(helper.make_node("Flatten", [pooled], ["features"]))

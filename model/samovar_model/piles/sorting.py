@@ -4,7 +4,9 @@ A file that is still where sorting put it is sorting's: it is never an example, 
 it again. Any other image in a class's folder is the user's: it is an example, and is never moved.
 """
 
+import errno
 import filecmp
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -82,13 +84,17 @@ class SortedFolder:
             for path in paths
             if "/" in (place := path.relative_to(self._root).as_posix()) and path.exists()
         }
+        # Some disks list a name in another case or Unicode form than it was written in.
+        listed = {_plain(place): place for place in found}
         self._ours: list[Entry] = []
         missing = []
         for entry in self._ledger.entries():
-            places = [p for p in (entry.place, entry.former) if found.get(p) == entry.digest]
-            if places:
-                self._ours.append(entry._replace(place=places[0], former=places[0]))
-                del found[places[0]]
+            known = (
+                p if p in found else listed.get(_plain(p), p) for p in (entry.place, entry.former)
+            )
+            if place := next((p for p in known if found.get(p) == entry.digest), ""):
+                self._ours.append(entry._replace(place=place, former=place))
+                del found[place]
             else:
                 missing.append(entry)
         self._users = found
@@ -125,9 +131,8 @@ class SortedFolder:
 
     def _finish_move(self, source: Path, placed: Path) -> None:
         """For a file that was copied or linked before, or whose move a kill cut short."""
-        if placed.is_symlink():
-            return  # the pile holds the only copy
-        if filecmp.cmp(source, placed, shallow=False):
+        is_only_copy = not source.is_symlink() and source.resolve() == placed.resolve()
+        if not is_only_copy and filecmp.cmp(source, placed, shallow=False):
             source.unlink()
 
     def _place(
@@ -138,18 +143,26 @@ class SortedFolder:
         for (item, entry), answer in zip(batch, answers, strict=True):
             if isinstance(answer, InputError):
                 yield Placement(item.file, answer)
-            elif (folder := self._folder_for(answer)) == _folder_of(entry.place):
+            elif _plain(folder := self._folder_for(answer)) == _plain(_folder_of(entry.place)):
                 yield Placement(item.file, entry.place)
             else:
                 moves.append((item, entry._replace(place=self._free_place(folder, entry.name))))
 
         # Recorded before it is done, so that a kill leaves no file of ours that looks the user's.
         self._ledger.record((entry for _, entry in moves), self._folders)
+        done = []
         for item, entry in moves:
-            if not self._dry_run:
-                self._carry(item, entry, mode)
-            yield Placement(item.file, entry.place, changed=True)
-        self._ledger.record((entry._replace(former=entry.place) for _, entry in moves), {})
+            try:
+                if not self._dry_run:
+                    self._carry(item, entry, mode)
+            except OSError as error:
+                if error.errno == errno.ENOSPC:
+                    raise
+                yield Placement(item.file, InputError(f"cannot {mode} it: {error.strerror}"))
+            else:
+                done.append(entry._replace(former=entry.place))
+                yield Placement(item.file, entry.place, changed=True)
+        self._ledger.record(done, {})
 
     def _carry(self, item: Item, entry: Entry, mode: Mode) -> None:
         assert item.path
@@ -178,6 +191,10 @@ class SortedFolder:
     def _item(self, place: str) -> Item:
         path = self._root / place
         return Item(as_text(path), place, path, path.read_bytes)
+
+
+def _plain(place: str) -> str:
+    return unicodedata.normalize("NFC", place).casefold()
 
 
 def _folder_of(place: str) -> str:

@@ -13,10 +13,11 @@ def transfer(source: Path, target: Path, mode: Mode, scratch: Path) -> None:
     """`scratch` is a file that may be overwritten, on the target's disk."""
     target.parent.mkdir(exist_ok=True)
     same_disk = source.stat().st_dev == target.parent.stat().st_dev
-    if mode == "link" and same_disk:  # a hard link outlives the pile
-        target.hardlink_to(source.resolve())
-    elif mode == "link":
-        target.symlink_to(source.resolve())
+    if mode == "link":
+        try:
+            target.hardlink_to(source.resolve())  # which outlives the pile
+        except OSError:  # another disk, or one without hard links
+            target.symlink_to(source.resolve())
     elif mode == "move" and same_disk and not source.is_symlink():
         rename(source, target)
     else:
