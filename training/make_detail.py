@@ -19,8 +19,8 @@ from samovar_model.backbones.patches import METRICS_FILE, Dinov2Patches, PatchBa
 from samovar_model.bundle import Bundle, Manifest, save_bundle
 from samovar_model.images import decode
 
-IMAGE_SIZE, LOOK_SIZE, LAYERS, WIDTH = 448, 224, (9, 12), 384
-N_IMAGES, RIDGE = 48, 0.3
+IMAGE_SIZE, LOOK_SIZE, LAYERS, WIDTH = 434, 140, (9, 12), 384
+N_IMAGES, TURNED_SIZE, RIDGE = 48, 448, 0.3
 
 
 def main() -> None:
@@ -38,7 +38,7 @@ def main() -> None:
     # A random rotation spreads a few large channels over all, so that one step rounds them well.
     rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((WIDTH, WIDTH))).Q
     save_metrics(args.out, [rotation, rotation])
-    backbone = spec.load(args.out, IMAGE_SIZE, "cpu", "auto")
+    backbone = spec.load(args.out, TURNED_SIZE, "cpu", "auto")
     changes = np.concat([change_on_turning(backbone, file) for file in files])
     save_metrics(args.out, [rotation @ damping(changes), rotation])
 
@@ -58,8 +58,8 @@ def main() -> None:
 
 def change_on_turning(backbone: PatchBackbone, file: Path) -> NDArray[np.float32]:
     """For each patch of the middle layer, (P, D), what a quarter turn of the picture does to it."""
-    picture = decode(file.read_bytes(), min_side=IMAGE_SIZE)
-    square = picture.resize((IMAGE_SIZE, IMAGE_SIZE), Image.Resampling.BICUBIC)
+    picture = decode(file.read_bytes(), min_side=TURNED_SIZE)
+    square = picture.resize((TURNED_SIZE, TURNED_SIZE), Image.Resampling.BICUBIC)
     before, after = (backbone.patches(square.rotate(angle))[0] for angle in (0, 90))
     return (np.rot90(before).astype(np.float32) - after).reshape(-1, WIDTH)
 

@@ -4,7 +4,7 @@ Shapes: K layers that are read, P patches in R rows and C columns, D channels.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -65,9 +65,9 @@ class Scan(NamedTuple):
         return Image.open(BytesIO(self.kept.tobytes()))
 
 
-def features_only(features: Floats) -> Embedding:
-    """An embedding that is only good for `PatchBackbone.finish`."""
-    return Embedding(b"", _record(features=features))
+def features_only(features: Iterable[Floats]) -> list[Embedding]:
+    """Embeddings that are only good for `PatchBackbone.finish`."""
+    return [Embedding(b"", _record(features=row)) for row in features]
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class PatchBackbone(Backbone):
         whole, patches = self._read(whole_pixels)
         scan = Scan(whole, whole, patches, box, kept)
         if scan.is_boxed:
-            scan = scan._replace(features=self.look(scan, scan.region))
+            scan = scan._replace(features=self._look(scan, scan.region))
         return _record(**scan._asdict())[None]
 
     def finish(self, values: Sequence[NDArray[Any]], task: Floats | None, run: Run) -> Floats:
@@ -122,6 +122,9 @@ class PatchBackbone(Backbone):
 
     def look(self, scan: Scan, box: Box) -> Floats:
         """The features of a part of the image, which lies within the scan's own box."""
+        return scan.features if scan.is_boxed and box == scan.region else self._look(scan, box)
+
+    def _look(self, scan: Scan, box: Box) -> Floats:
         picture, extent = scan.picture(), np.reshape(_with_margin(scan.region), (2, 2))
         corners = (np.reshape(_with_margin(box), (2, 2)) - extent[0]) / (extent[1] - extent[0])
         left, top, right, bottom = (corners.clip(0, 1) * picture.size).ravel().tolist()

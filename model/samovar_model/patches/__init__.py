@@ -11,10 +11,10 @@ from samovar_model.backbones.patches import Scan
 from samovar_model.heads.base import Head, Params
 from samovar_model.inference.fit import Fit, SupportSet
 from samovar_model.inference.whole_images import WholeImageFit
+from samovar_model.patches.base import Workers
 from samovar_model.patches.inspection import DefectFit, GoodOnlyFit
 from samovar_model.patches.objects import ObjectFit, OrdinaryFit
 from samovar_model.patches.roles import good_class
-from samovar_model.patches.workers import Workers
 
 
 def fit_patches(

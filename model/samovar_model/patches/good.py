@@ -13,8 +13,8 @@ from samovar_model.backbones.patches import PatchBackbone, Patches, Scan
 from samovar_model.heads.base import Floats
 from samovar_model.images.geometry import WHOLE, Box
 from samovar_model.patches.bank import Bank
+from samovar_model.patches.base import Workers
 from samovar_model.patches.maps import highest
-from samovar_model.patches.workers import Workers
 
 _BANK_IMAGES = 16  # the bank holds as many patches as these have
 _MOST_HELD_OUT = 40

@@ -1,194 +1,143 @@
 """The fits for parts that should all look alike: good examples alone, or with defective ones."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
 import numpy as np
 
-from samovar_model.backbones import Embedder
-from samovar_model.backbones.patches import Patches, Scan, features_only
+from samovar_model.backbones.patches import Scan, features_only
 from samovar_model.heads.base import Floats
 from samovar_model.heads.gaussian import Gaussian
 from samovar_model.images.geometry import Box
 from samovar_model.inference.fit import Answers, Finding, SupportSet
-from samovar_model.inference.sampling import predictive
 from samovar_model.inference.whole_images import WholeImageFit
-from samovar_model.inputs import Embedding
 from samovar_model.patches import maps
 from samovar_model.patches.bank import Bank
+from samovar_model.patches.base import FitHead, PatchFit, Workers
 from samovar_model.patches.finder import Background, Finder, mark
 from samovar_model.patches.good import Tolerance, learn, score
 from samovar_model.patches.odds import DefectLogits, posterior
-from samovar_model.patches.workers import Workers
 from samovar_model.results import Evidence, Options
-
-FitHead = Callable[[SupportSet], WholeImageFit]
 
 _RESEMBLANCE = 0.4  # a patch just like the known defects counts as this much stranger
 
 
 @dataclass(frozen=True, eq=False)
-class GoodOnlyFit:
+class Inspection:
+    """One image, with each patch's distance from the good ones."""
+
+    scan: Scan
+    distances: Floats  # (R, C)
+
+    @classmethod
+    def of(cls, workers: Workers, bank: Bank, scan: Scan) -> Self:
+        return cls(scan, bank.distances(workers.backbone, scan.patches))
+
+    @property
+    def score(self) -> float:
+        return score(self.distances, self.scan.region)
+
+    def weighed(self, known_defects: Finder) -> "Inspection":
+        resemblance = known_defects.heights(self.scan.patches).max(-1, initial=0)
+        return Inspection(self.scan, self.distances * (1 + _RESEMBLANCE * resemblance))
+
+    def mark(self) -> Floats:
+        return mark(self.scan.patches, maps.highest(self.distances, self.scan.region))
+
+    def peak(self, tolerance: Tolerance) -> Box:
+        return maps.peak_box(tolerance.heights(self.distances), self.scan.region)
+
+    def evidence(self, tolerance: Tolerance) -> Evidence:
+        heights = tolerance.heights(self.distances)
+        return maps.evidence(heights, self.peak(tolerance), self.scan.region)
+
+
+@dataclass(frozen=True, eq=False)
+class GoodOnlyFit(PatchFit):
     """One class. A query's novelty says whether any small part of it is unlike the examples."""
 
-    whole: WholeImageFit
     bank: Bank
     tolerance: Tolerance
 
     @classmethod
     def of(cls, fit_head: FitHead, workers: Workers, support: SupportSet) -> Self:
         bank, held_out = learn(workers, [Scan.of(example) for example in support.embeddings])
-        return cls(fit_head(support), bank, Tolerance.of([score(map) for map in held_out]))
+        return cls(fit_head(support), bank, Tolerance.of([*map(score, held_out)]))
 
-    @property
-    def findings(self) -> list[Finding]:
-        return self.whole.findings
-
-    @property
-    def descriptions(self) -> Floats:
-        return self.whole.descriptions
-
-    def answer(
-        self,
-        embedder: Embedder,
-        queries: Sequence[Embedding],
-        options: Options,
-        cancelled: threading.Event | None,
-    ) -> Answers:
-        workers, scans = Workers(embedder, cancelled), [Scan.of(query) for query in queries]
-        found = workers.map(
-            partial(self.bank.distances, workers.backbone), [s.patches for s in scans]
-        )
-        novelty = [
-            self.tolerance.novelty(score(map, s.region))
-            for map, s in zip(found, scans, strict=True)
-        ]
+    def _answer(self, workers: Workers, scans: Sequence[Scan], options: Options) -> Answers:
+        parts = workers.map(partial(Inspection.of, workers, self.bank), scans)
         return replace(
-            self.whole.answer(embedder, _whole(scans), options, cancelled),
-            novelty=np.array(novelty),
-            evidence=_evidence(self.tolerance, found, scans) if options.explain else None,
+            self._ask_head(workers, [scan.whole for scan in scans], options),
+            novelty=np.array([self.tolerance.novelty(part.score) for part in parts]),
+            evidence=[part.evidence(self.tolerance) for part in parts] if options.explain else None,
         )
 
 
 @dataclass(frozen=True, eq=False)
-class DefectFit:
+class DefectFit(PatchFit):
     """A good class, and others that differ from it in small places."""
 
-    whole: WholeImageFit
     good: int
     bank: Bank
-    finder: Finder  # of the known defects
+    known_defects: Finder
     tolerance: Tolerance
     weights: Gaussian  # see `odds`
     kinds: WholeImageFit | None  # tells several kinds of defect apart, by a closer look
 
     @classmethod
     def of(cls, fit_head: FitHead, workers: Workers, support: SupportSet, good: int) -> Self:
-        scans, is_good = (
-            [Scan.of(example) for example in support.embeddings],
-            support.classes == good,
-        )
-        goods = [scans[row] for row in np.flatnonzero(is_good)]
-        defects = [scans[row] for row in np.flatnonzero(~is_good)]
-        classes = support.classes[~is_good] - (support.classes[~is_good] > good)
+        scans = [Scan.of(example) for example in support.embeddings]
+        is_good = support.classes == good
+        good_scans = [scans[row] for row in np.flatnonzero(is_good)]
+        bank, held_out = learn(workers, good_scans)
+        defective = (scans[row] for row in np.flatnonzero(~is_good))
+        defects = workers.map(partial(Inspection.of, workers, bank), defective)
+        kind_of = np.unique_inverse(support.classes[~is_good]).inverse_indices
 
-        bank, held_out = learn(workers, goods)
-        found = workers.map(partial(bank.distances, workers.backbone), [d.patches for d in defects])
-        background = Background.of([scan.patches for scan in goods])
-        marks = np.stack(
-            [
-                mark(d.patches, maps.highest(m, d.region))
-                for d, m in zip(defects, found, strict=True)
-            ]
-        )
-        finder = background.finder(marks, classes)
+        background = Background.of([scan.patches for scan in good_scans])
+        marks = np.stack([defect.mark() for defect in defects])
+        known = background.finder(marks, kind_of)
 
         def unseen(row: int) -> float:
             """A defective example's score, had it not been one."""
-            others = background.finder(np.delete(marks, row, axis=0), np.delete(classes, row))
-            return score(_weighed(found[row], others, defects[row].patches))
+            others = background.finder(np.delete(marks, row, axis=0), np.delete(kind_of, row))
+            return defects[row].weighed(others).score
 
-        good_scores = [
-            score(_weighed(m, finder, g.patches)) for m, g in zip(held_out, goods, strict=False)
-        ]
+        good_scores = [part.weighed(known).score for part in map(Inspection, good_scans, held_out)]
         tolerance = Tolerance.of(good_scores)
         weights = posterior(good_scores, workers.map(unseen, range(len(defects))))
 
-        kinds = None
-        if classes.max() > 0:
-            boxes = [
-                scan.region if scan.is_boxed else _peak(tolerance, distances, scan)
-                for scan, distances in zip(defects, found, strict=True)
-            ]
-            labels = [label for number, label in enumerate(support.labels) if number != good]
-            looks = workers.look(defects, boxes)
-            kinds = fit_head(SupportSet(labels, classes, looks, [None] * len(labels), False))
-        whole = fit_head(replace(support, embeddings=_whole(scans)))
-        return cls(whole, good, bank, finder, tolerance, weights, kinds)
+        def look(defect: Inspection) -> Floats:
+            box = defect.scan.region if defect.scan.is_boxed else defect.peak(tolerance)
+            return workers.backbone.look(defect.scan, box)
+
+        kinds, labels = None, [label for n, label in enumerate(support.labels) if n != good]
+        if len(labels) > 1:
+            looks = features_only(workers.map(look, defects))
+            kinds = fit_head(SupportSet(labels, kind_of, looks, [None] * len(labels), False))
+        head = fit_head(replace(support, embeddings=features_only(scan.whole for scan in scans)))
+        return cls(head, good, bank, known, tolerance, weights, kinds)
 
     @property
     def findings(self) -> list[Finding]:
         """Whole images do look alike here, so only a picture with two labels is worth a warning."""
-        return [finding for finding in self.whole.findings if finding.code == "conflicting_labels"]
+        return [finding for finding in self.head.findings if finding.code == "conflicting_labels"]
 
-    @property
-    def descriptions(self) -> Floats:
-        return self.whole.descriptions
+    def _answer(self, workers: Workers, scans: Sequence[Scan], options: Options) -> Answers:
+        def inspect(scan: Scan) -> Inspection:
+            return Inspection.of(workers, self.bank, scan).weighed(self.known_defects)
 
-    def answer(
-        self,
-        embedder: Embedder,
-        queries: Sequence[Embedding],
-        options: Options,
-        cancelled: threading.Event | None,
-    ) -> Answers:
-        workers, scans = Workers(embedder, cancelled), [Scan.of(query) for query in queries]
+        def look(part: Inspection) -> Floats:
+            return workers.backbone.look(part.scan, part.peak(self.tolerance))
 
-        def search(scan: Scan) -> Floats:
-            distances = self.bank.distances(workers.backbone, scan.patches)
-            return _weighed(distances, self.finder, scan.patches)
-
-        found = workers.map(search, scans)
-        scores = np.array([score(map, scan.region) for map, scan in zip(found, scans, strict=True)])
-        kinds = None
-        if self.kinds:
-            boxes = [_peak(self.tolerance, *pair) for pair in zip(found, scans, strict=True)]
-            kinds, _ = self.kinds.read(embedder.features(workers.look(scans, boxes)))
-        result = predictive(
-            DefectLogits(self.weights, scores, self.good, kinds),
-            self.kinds.support.weights if self.kinds else self.weights,
-            n_samples=options.n_samples,
-            seed=options.seed,
-            cancelled=cancelled,
+        parts, whole = workers.map(inspect, scans), [scan.whole for scan in scans]
+        kinds = self.kinds.read(np.stack(workers.map(look, parts)))[0] if self.kinds else None
+        logits = DefectLogits(self.weights, np.array([p.score for p in parts]), self.good, kinds)
+        return Answers(
+            workers.sample(logits, self.head.support.weights, options),
+            novelty=self.head.read(np.stack(whole))[1],
+            similarities=self._similarities(whole),
+            evidence=[part.evidence(self.tolerance) for part in parts] if options.explain else None,
         )
-        return replace(
-            self.whole.answer(
-                embedder, _whole(scans), options.model_copy(update={"n_samples": 1}), cancelled
-            ),
-            predictive=result,
-            evidence=_evidence(self.tolerance, found, scans) if options.explain else None,
-        )
-
-
-def _weighed(distances: Floats, finder: Finder, grid: Patches) -> Floats:
-    return distances * (1 + _RESEMBLANCE * finder.heights(grid).max(-1, initial=0))
-
-
-def _whole(scans: Sequence[Scan]) -> list[Embedding]:
-    return [features_only(scan.whole) for scan in scans]
-
-
-def _peak(tolerance: Tolerance, distances: Floats, scan: Scan) -> Box:
-    return maps.peak_box(tolerance.heights(distances), scan.region)
-
-
-def _evidence(
-    tolerance: Tolerance, found: Sequence[Floats], scans: Sequence[Scan]
-) -> list[Evidence]:
-    return [
-        maps.evidence(tolerance.heights(distances), _peak(tolerance, distances, scan), scan.region)
-        for distances, scan in zip(found, scans, strict=True)
-    ]

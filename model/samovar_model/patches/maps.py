@@ -39,9 +39,7 @@ def peak_box(heights: Floats, box: Box) -> Box:
     grown = joined.copy()
     grown.flat[heights.argmax()] = True
     while (grown != joined).any():
-        joined, padded = grown, np.pad(grown, 1)
-        beside = padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]
-        grown = joined | (beside & high)
+        joined, grown = grown, grown | (_widened(grown) & high)
     (rows, columns), (n_rows, n_columns) = np.nonzero(joined), heights.shape
     return (
         max(int(columns.min()) / n_columns, box[0]),
@@ -51,7 +49,29 @@ def peak_box(heights: Floats, box: Box) -> Box:
     )
 
 
+def peaks(heights: Floats, box: Box, most: int) -> list[tuple[Box, Floats]]:
+    """The highest peak, and the next ones that reach half of its height.
+
+    Each is its box, and a map on which the higher ones are lowered to just under it.
+    """
+    places: list[tuple[Box, Floats]] = []
+    left = np.where(inside(box, heights.shape), heights, -np.inf)
+    least = left.max() / 2
+    while not places or (len(places) < most and left.max() > max(least, 0)):
+        peak = peak_box(left, box)
+        lowered = np.where(np.isfinite(left), heights, heights.clip(max=0.9 * left.max()))
+        places.append((peak, lowered))
+        left = np.where(_widened(inside(peak, heights.shape)), -np.inf, left)
+    return places
+
+
 def evidence(heights: Floats, peak: Box, box: Box) -> Evidence:
-    """Heights from 0 upwards, as a map that is blank outside `box` and has a single peak."""
+    """Heights from 0 upwards, as a map that is blank outside `box`."""
     heights = np.where(inside(box, heights.shape), heights.clip(min=0), 0).astype(np.float64)
     return Evidence(box=peak, map=(heights / max(heights.max(), 1)).round(3).tolist())
+
+
+def _widened(cells: NDArray[np.bool]) -> NDArray[np.bool]:
+    """With the cells above, below and beside them."""
+    p = np.pad(cells, 1)
+    return cells | p[:-2, 1:-1] | p[2:, 1:-1] | p[1:-1, :-2] | p[1:-1, 2:]

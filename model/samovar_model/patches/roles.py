@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,35 +10,75 @@ from numpy.typing import NDArray
 from samovar_model.backbones.patches import Scan
 from samovar_model.heads.base import Floats
 from samovar_model.patches.bank import Bank
+from samovar_model.patches.base import Workers
 from samovar_model.patches.good import score
-from samovar_model.patches.workers import Workers
 
-_COMPARED = 3  # examples of a class, with as many of the others
+Rows = NDArray[np.intp]
+
 _MOST_CLASSES = 20
-_FOR_NUMBERS = 0.2  # off a class's score for each factor of e in its size
-_SAME_PART = 0.2  # the largest mean distance
+_ASKED, _KNOWN = 6, 3  # images on the two sides of a comparison
+_LEAST_LEAD = 0.15
+_LEAD_OF_NUMBERS = 0.2  # for each factor of e by which a class outnumbers the next
+_SAME_PART = 0.25  # the largest mean distance among good examples
+_SAME_BULK = 1.25  # how much farther their bulk may be from the other classes than from their own
 
 
 def good_class(workers: Workers, scans: Sequence[Scan], classes: NDArray[np.intp]) -> int | None:
-    """The class with no boxes that shows nothing that the others lack."""
-    rows = [np.flatnonzero(classes == number) for number in range(classes.max() + 1)]
-    unboxed = [n for n, own in enumerate(rows) if not any(scans[row].is_boxed for row in own)]
-    if not unboxed or len(rows) > _MOST_CLASSES:
+    """A class with no boxes, of one kind of part, that the others show too, with something more."""
+    counts = np.bincount(classes)
+    boxed = {number for number, scan in zip(classes, scans, strict=True) if scan.is_boxed}
+    if len(counts) > _MOST_CLASSES or len(boxed) == len(counts):
         return None
+    contrasts = {
+        number: _Contrast(
+            workers, scans, np.flatnonzero(classes == number), np.flatnonzero(classes != number)
+        )
+        for number in range(len(counts))
+        if number not in boxed
+    }
+    leads = {
+        number: contrast.lead()
+        + _LEAD_OF_NUMBERS * math.log(counts[number] / np.delete(counts, number).max())
+        for number, contrast in contrasts.items()
+    }
+    good = max(leads, key=leads.__getitem__)
+    return good if leads[good] > _LEAST_LEAD and contrasts[good].is_one_part() else None
 
-    def against_others(number: int) -> list[Floats]:
-        others = np.flatnonzero(classes != number)
-        count = min(_COMPARED, *map(len, rows))
-        spread = others[np.linspace(0, len(others) - 1, count).round().astype(int)]
-        bank = Bank.of([scans[row].patches for row in spread], spread.tolist())
-        own = [scans[row].patches for row in rows[number][:_COMPARED]]
-        return workers.map(partial(bank.distances, workers.backbone), own)
 
-    found = {number: against_others(number) for number in unboxed}
+@dataclass(frozen=True)
+class _Contrast:
+    """One class's examples against the rest."""
 
-    def strangeness(number: int) -> float:
-        scores = [score(distances) for distances in found[number]]
-        return float(np.mean(scores)) - _FOR_NUMBERS * math.log(len(rows[number]))
+    workers: Workers
+    scans: Sequence[Scan]
+    own: Rows
+    others: Rows
 
-    good = min(unboxed, key=strangeness)
-    return good if np.mean([distances.mean() for distances in found[good]]) < _SAME_PART else None
+    def lead(self) -> float:
+        """How much stranger the others are to this class than it is to them."""
+        size = min(_KNOWN, len(self.own), len(self.others))
+        theirs, ours = (
+            np.mean([score(distances) for distances in self._compare(asked, known, size)])
+            for asked, known in [(self.others, self.own), (self.own, self.others)]
+        )
+        return float(theirs - ours)
+
+    def is_one_part(self) -> bool:
+        size = max(1, min(_KNOWN, len(self.own) - 1, len(self.others)))
+        across = self._compare(self.own, self.others, size)
+        within = self._compare(self.own, self.own, size) if len(self.own) > 1 else across
+        far, near = (np.quantile(np.concat(maps, axis=None), 0.9) for maps in (across, within))
+        return bool(np.concat(within, axis=None).mean() < _SAME_PART and far < _SAME_BULK * near)
+
+    def _compare(self, asked: Rows, known: Rows, size: int) -> list[Floats]:
+        def distances(row: int) -> Floats:
+            rows = _spread(known[known != row], size)
+            bank = Bank.of([self.scans[other].patches for other in rows], rows)
+            return bank.distances(self.workers.backbone, self.scans[row].patches)
+
+        return self.workers.map(distances, _spread(asked, _ASKED))
+
+
+def _spread(rows: Rows, most: int) -> list[int]:
+    """From first to last, so that they come from many classes."""
+    return [int(rows[round(i)]) for i in np.linspace(0, len(rows) - 1, min(most, len(rows)))]
