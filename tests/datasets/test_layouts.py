@@ -44,6 +44,8 @@ def sizes(dataset):
         ("mask/0.png no_mask/0.jpg", {"mask": 1, "no_mask": 1}),
         ("masks/0.png vases/0.png", {"masks": 1, "vases": 1}),
         ("bob/a.jpg bob/a_mask.jpg", {"bob": 2}),
+        ("face/0.png face_mask/0.png", {"face": 1, "face_mask": 1}),
+        ("train/a.jpg sunset/b.jpg", {"sunset": 1, "train": 1}),
         # Splits.
         ("Training/cat/a.jpg Testing/dog/b.jpg", {"cat": 1}),
         ("top/train/cat/a.jpg top/test/b.jpg", {"cat": 1}),
@@ -53,12 +55,20 @@ def sizes(dataset):
         ("cat/train/a.jpg cat/test/b.jpg dog/train/c.jpg dog/test/d.jpg", {"cat": 1, "dog": 1}),
         ("train/cat/a.jpg test_public/cat/b.jpg", {"cat": 1}),
         ("val/cat/a.jpg test/dog/b.jpg", {"cat": 1}),
+        ("TrainImages/cat/a.jpg TestImages/dog/b.jpg", {"cat": 1}),
+        ("traindata/cat/a.jpg valdata/dog/b.jpg", {"cat": 1}),
+        ("trainset/cat/a.jpg test_dataset/dog/b.jpg", {"cat": 1}),
         # Masks.
         ("good/a.jpg bad/b.jpg masks/b.png", {"bad": 1, "good": 1}),
         ("good/0.png bad/0.png masks/bad/0.png", {"bad": 1, "good": 1}),
         ("images/good/a.jpg images/bad/b.jpg masks/bad/b.png", {"bad": 1, "good": 1}),
         ("a/images/0.png a/masks/0.png b/images/0.png b/masks/0.png", {"a": 1, "b": 1}),
         ("good/a.jpg bad/b.jpg bad/b_mask.png bad/c.bmp bad/c_GT.bmp", {"bad": 2, "good": 1}),
+        ("bad/b.png bad/b_mask_1.png bad/mask_b.png", {"bad": 1}),
+        ("train/bad/b.png train_masks/bad/b.png test/bad/c.png", {"bad": 1}),
+        ("cat/a.jpg cat_mask/a.png dog/b.jpg dog_mask/b.png", {"cat": 1, "dog": 1}),
+        ("good/0.png bad/0.png gt_masks/bad/0.png", {"bad": 1, "good": 1}),
+        ("good/rgb/0.png bad/rgb/0.png bad/gt/0.png", {"bad": 1, "good": 1}),
     ],
 )
 def test_layouts(read, files, expected):
@@ -77,6 +87,7 @@ def test_layouts(read, files, expected):
         ("train/images/a.jpg train/labels/a.txt valid/images/b.jpg", "ambiguous_layout", "YOLO"),
         ("JPEGImages/a.jpg Annotations/a.xml", "ambiguous_layout", "VOC"),
         ("images/a.jpg masks/a.png", "ambiguous_layout", "masks"),
+        ("train_images/a.jpg train_masks/a.png", "ambiguous_layout", "masks"),
     ],
 )
 def test_what_could_be_misread_is_refused(read, files, code, words):
@@ -118,6 +129,24 @@ def test_whatever_is_left_out_is_noted(read):
     assert "loose.jpg" in notes
     assert "cat/a.png; remove any masks" in notes
     assert "'dog' has no images" in notes
+
+
+def test_classes_that_hold_the_same_folders_may_be_splits_by_another_name(read):
+    [note] = read(
+        [f"{part}/{c}/a.jpg" for part in ("fold1", "fold2") for c in ("cat", "dog")]
+    ).notes
+    assert note.startswith("read fold1, fold2 as the classes; if cat, dog inside them are")
+    assert not read([f"{c}/{year}/a.jpg" for c in ("cat", "dog") for year in (2023, 2024)]).notes
+
+
+def test_a_table_that_is_not_utf_8_is_never_passed_over_in_silence(read):
+    table = "file,label\nday1/a.jpg,café\nday2/b.jpg,thé\n".encode("cp1252")
+    [note] = read({"day1/a.jpg": None, "day2/b.jpg": None, "Book1.csv": table}).notes
+    assert "Book1.csv: it is not in UTF-8" in note
+
+
+def test_a_safe_name_is_not_one_that_is_taken_in_another_spelling():
+    assert samovar_datasets.SafeNames("Cafe\u0301").take("café") == "café (2)"
 
 
 def test_clutter_is_passed_over_in_silence(read, classes):

@@ -72,7 +72,8 @@ class Zip:
         try:
             self._archive = zipfile.ZipFile(file, metadata_encoding="utf-8")
         except UnicodeDecodeError as error:
-            raise self._malformed("has file names that are not in UTF-8") from error
+            fault = "has file names that are not in UTF-8; unzip it, and give the folder"
+            raise self._malformed(fault) from error
         except _ZIP_FAILURES as error:
             raise self._malformed("is cut short, or is not in the zip format") from error
 

@@ -48,6 +48,20 @@ def splits_inside_classes(classes: list[Folder]) -> dict[str, list[tuple[str, Fo
     return splits if len(splits) > 1 else {}
 
 
+def perhaps_parts(classes: list[Folder]) -> list[str]:
+    """The note, if one is due, on such as fold1/{cat,dog} beside fold2/{cat,dog}."""
+    if len(classes) < 2 or any(folder.images for folder in classes):
+        return []
+    shared = set.intersection(*({each.name for each in image_folders(c)} for c in classes))
+    if len(shared) < 2 or all(map(names.is_date, shared)):
+        return []
+    outer, inner = (
+        names.listed(map(names.as_text, each))
+        for each in ([c.name for c in classes], sorted(shared))
+    )
+    return [f"read {outer} as the classes; if {inner} inside them are, name {classes[0]} instead"]
+
+
 def encloses(lone: Folder, inner: list[Folder]) -> bool:
     """Whether the folders inside a lone folder are classes or splits, rather than part of it."""
     if not inner or all(names.is_date(each.name) for each in inner):
@@ -67,7 +81,9 @@ def encloses(lone: Folder, inner: list[Folder]) -> bool:
 
 def refuse_other_labels(folder: Folder, inner: list[Folder], masks: set[str]) -> None:
     """A lone `images` beside masks, or YOLO's or VOC's files, is no class of that name."""
-    if len(inner) == 1 and names.holds_images(inner[0].name):
+    if len(inner) != 1:
+        return
+    if names.holds_images(inner[0].name) or (masks and names.is_only_a_split(inner[0].name)):
         beside = [*folder.folders(), *([folder] if folder.parts else [])]
         kinds = {names.suffix(name) for each in beside for name in each.files}
         if masks or kinds & {".txt", ".xml", ".json"}:

@@ -15,12 +15,13 @@ _SYSTEM_NAMES = frozenset(
     | {"Thumbs.db", "desktop.ini"}
 )
 _SPLIT_WORDS = {  # in order of preference
-    "train": {"train", "training", "trainval", "trainset", "support"},
-    "valid": {"val", "valid", "validation", "valset", "dev"},
-    "test": {"test", "testing", "testset", "eval", "evaluation", "holdout", "query", "queries"},
+    "train": {"train", "training", "trainval", "support"},
+    "valid": {"val", "valid", "validation", "dev"},
+    "test": {"test", "testing", "eval", "evaluation", "holdout", "query", "queries"},
     "unlabelled": {"unlabelled", "unlabeled", "pred", "predict", "prediction"},
 }
 SPLITS = tuple(_SPLIT_WORDS)
+_FILLERS = ("dataset", "set", "data", "images", "imgs", "split")  # as in test_set and TrainImages
 
 
 def is_clutter(name: str) -> bool:
@@ -34,7 +35,7 @@ def is_image(name: str) -> bool:
 
 def holds_images(name: str) -> bool:
     """Whether a folder's name says no more than that there are images in it."""
-    return re.fullmatch(r"(?i)(jpeg|png|all)?[ _-]?(images?|imgs?)|data", name) is not None
+    return re.fullmatch(r"(?i)(jpeg|png|all)?[ _-]?(images?|imgs?)|data|rgb", name) is not None
 
 
 def is_date(name: str) -> bool:
@@ -44,14 +45,19 @@ def is_date(name: str) -> bool:
 
 def split_in(name: str) -> str | None:
     """The split that a name such as `val`, `seg_train` or `instances_test2017.json` speaks of."""
-    words = set(re.findall(r"[a-z]+", name.lower()))
+    words = _words(name)
     return next((split for split in SPLITS if words & _SPLIT_WORDS[split]), None)
 
 
 def besides_split(name: str) -> frozenset[str]:
     """The words of a name that say more than which split it is."""
-    words = frozenset(re.findall(r"[^\W\d_]+", name.lower()))
-    return words.difference({"set", "data", "images", "split"}, *_SPLIT_WORDS.values())
+    return _words(name).difference(*_SPLIT_WORDS.values())
+
+
+def _words(name: str) -> frozenset[str]:
+    """In lower case, and without the fillers that end any of them."""
+    words = re.findall(r"[^\W\d_]+", name.lower())
+    return frozenset(re.sub(rf"({'|'.join(_FILLERS)})\Z", "", word) for word in words) - {""}
 
 
 def is_only_a_split(name: str) -> bool:

@@ -91,6 +91,8 @@ class _Reader:
             return self.folder(inner[0])
         layouts.refuse_other_labels(folder, inner, masks)
         self._note_outside(folder, [])
+        if not layouts.splits_inside_classes(inner):
+            self.notes += layouts.perhaps_parts(inner)
         return self._classes(folder, [each for each in folder.folders() if each.name not in masks])
 
     def dataset(self, items: list[Item]) -> Dataset:

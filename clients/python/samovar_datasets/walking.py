@@ -9,8 +9,9 @@ from samovar_datasets.folders import Folder
 from samovar_datasets.values import Item
 
 _LOSSLESS = (".png", ".bmp", ".tif", ".tiff", ".gif", ".pgm", ".pbm")  # no one keeps masks as JPEG
-_MASK_ENDING = re.compile(r"(?i)[ _.-](mask|gt|label|seg|segmentation)\Z")
-_GROUND_TRUTH = re.compile(r"(?i)ground[ _-]?truths?")
+_MASK_MARK = re.compile(r"(?i)[ _.-](mask|gt|label|seg|segmentation)(_\d)?\Z|\A(mask|gt)[ _-]")
+_GROUND_TRUTH = re.compile(r"(?i)ground[ _-]?truths?|(ground[ _-]?truth|gt)[ _-]masks?")
+_MASKS_OF = re.compile(r"(?i)(.+?)[ _-]?(masks?|gt|labels?)")  # train_masks, or scratch_gt
 _PERHAPS_MASKS = re.compile(r"(?i)masks?|gt|labels?|annotations?|segmentation(s|class|object)?")
 
 
@@ -48,25 +49,30 @@ def mask_folders(parent: Folder) -> set[str]:
     beside_splits = len({names.split_in(name) for name in folders} - {None}) > 1
 
     def holds_masks(name: str) -> bool:
+        if _GROUND_TRUTH.fullmatch(name):
+            return True
         if _PERHAPS_MASKS.fullmatch(name):
-            return beside_images or beside_splits or _mirrors(parent, name)
-        return _GROUND_TRUTH.fullmatch(name) is not None
+            others = [parent / other for other in folders if other != name]
+            rivals = any(re.search(r"(?i)mask|label", other.name) for other in others)
+            return beside_images or beside_splits or (not rivals and _mirrors(parent, name, others))
+        if not (of := _MASKS_OF.fullmatch(name)):
+            return False
+        if names.is_only_a_split(of[1]):
+            return any(map(names.is_only_a_split, folders))
+        return of[1] in folders and _mirrors(parent, name, [parent / of[1]])
 
     return {name for name in folders if holds_masks(name) and (parent / name).has_images()}
 
 
-def _mirrors(parent: Folder, name: str) -> bool:
-    """Whether every image in the folder is named as the mask of an image outside it."""
-    siblings = [folder for folder in parent.folders() if folder.name != name]
-    if any(re.search(r"(?i)mask|label", folder.name) for folder in siblings):
-        return False
+def _mirrors(parent: Folder, name: str, siblings: list[Folder]) -> bool:
+    """Whether every image in the folder is named as the mask of one beside it or in `siblings`."""
     inside = [_within(parent / name, item) for item in every_image(parent / name)]
     outside = parent.images + [_within(parent, i) for f in siblings for i in every_image(f)]
     paths, files = set(map(names.stem, outside)), set(map(_last, outside))
     stems = set(map(names.stem, files))
 
     def is_mask(path: str) -> bool:
-        subject = _MASK_ENDING.sub("", names.stem(path))
+        subject = _MASK_MARK.sub("", names.stem(path))
         # One file name in two folders, such as 001.png, says nothing.
         return subject in paths or (_last(subject) in stems and _last(path) not in files)
 
@@ -75,12 +81,12 @@ def _mirrors(parent: Folder, name: str) -> bool:
 
 def _mask_files(folder: Folder) -> set[str]:
     """Such as a_mask.png beside a.jpg."""
-    marked = [name for name in folder.images if _MASK_ENDING.search(names.stem(name))]
+    marked = [name for name in folder.images if _MASK_MARK.search(names.stem(name))]
     stems = set(map(names.stem, folder.images)) if marked else set()
     return {
         name
         for name in marked
-        if names.suffix(name) in _LOSSLESS and _MASK_ENDING.sub("", names.stem(name)) in stems
+        if names.suffix(name) in _LOSSLESS and _MASK_MARK.sub("", names.stem(name)) in stems
     }
 
 

@@ -19,7 +19,7 @@ class SafeNames:
     """Hands out names that any file system takes, even one that ignores case."""
 
     def __init__(self, *taken: str) -> None:
-        self._taken = {name.casefold() for name in taken}
+        self._taken = {unicodedata.normalize("NFC", name).casefold() for name in taken}
         self._clashes = defaultdict[str, int](lambda: 1)
 
     def take(self, text: str, suffix: str = "") -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from samovar_datasets import names
 from samovar_datasets.tables.boxes import BoxColumns
 from samovar_datasets.tables.records import PATH_COLUMNS, Record, plain
-from samovar_datasets.tables.rows import Row, Table, malformed
+from samovar_datasets.tables.rows import SAVE_AS_UTF_8, Row, Table, malformed
 from samovar_datasets.values import Item
 
 _LABEL_COLUMNS = (
@@ -17,18 +17,8 @@ _SPLIT_COLUMNS = ("split", "subset", "partition", "set", "dataset")
 _NEVER_LABELS = re.compile(r"text|caption|prompt|description|notes?|url|date|index|id|unnamed\d+")
 # How spreadsheets, pandas, R and databases write an empty cell. `none` is often a class.
 _MISSING = {
-    "",
-    "nan",
-    "NaN",
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "NULL",
-    "null",
-    "#REF!",
-    "#VALUE!",
+    *("", "nan", "NaN", "NA", "N/A", "n/a", "<NA>", "NULL", "null"),
+    *("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"),
 }
 _TICKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
@@ -106,6 +96,11 @@ def _label_column(columns: list[str], file: str) -> str:
 
 def _label(record: Record, column: str) -> str | None:
     text = _text(record, column)
+    if re.fullmatch(r"\?[? _-]*", text):  # unlike labels of one length would become one class
+        lost = "as Excel writes for letters that plain CSV lacks"
+        raise malformed(record.place, f"its label is {text[:40]!r}, {lost}; {SAVE_AS_UTF_8}")
+    if re.fullmatch(r"\[['\"\d][^,]*,.*\]", text):  # as pandas writes a list
+        raise malformed(record.place, f"its {column} has several values, and one is expected")
     return None if text in _MISSING else names.as_label(text)
 
 

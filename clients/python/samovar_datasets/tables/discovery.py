@@ -40,7 +40,9 @@ def discover(folder: Folder, inner: list[Folder]) -> Discovery:
             table = parse(file)
             pairs = _folders_and_labels(table, found.locator)
         except DatasetError as error:
-            if _ABOUT_LABELS.search(name) or (names.suffix(name) != ".json" and not has_classes):
+            unseen = isinstance(error.__cause__, UnicodeDecodeError)  # so it could be about them
+            may_matter = names.suffix(name) != ".json" and (unseen or not has_classes)
+            if may_matter or _ABOUT_LABELS.search(name):
                 failures.append((name, error))
             continue
         standard = _STANDARD.fullmatch(name) and not table.guessed

@@ -6,7 +6,7 @@ from samovar_datasets import names
 from samovar_datasets.folders import Disk, Folder, on_disk
 from samovar_datasets.tables import coco, columns, records
 from samovar_datasets.tables.locator import Locator
-from samovar_datasets.tables.rows import Table, malformed
+from samovar_datasets.tables.rows import SAVE_AS_UTF_8, Table, malformed
 from samovar_datasets.values import Item
 
 _NOT_READ = (".xlsx", ".xls", ".parquet")  # told apart only to be refused by name
@@ -28,13 +28,14 @@ def open_table(path: Path, *, labelled: bool) -> tuple[Table, Locator]:
 def parse(file: Item, *, labelled: bool = True) -> Table:
     suffix = names.suffix(file.name)
     if suffix in _NOT_READ:
-        raise malformed(file.file, f"{suffix} files are not read; save it as CSV")
+        raise malformed(file.file, f"{suffix} files are not read; save it as CSV UTF-8")
     try:
         text = file.read().decode("utf-8-sig")
     except OSError as error:
         raise malformed(file.file, f"cannot read the file: {error.strerror}") from error
     except UnicodeDecodeError as error:
-        raise malformed(file.file, "it is not in UTF-8; in Excel, save it as CSV UTF-8") from error
+        how = f"{SAVE_AS_UTF_8}; in Notepad, Save As with the encoding UTF-8"
+        raise malformed(file.file, f"it is not in UTF-8, so save it again: {how}") from error
 
     if suffix == ".jsonl":
         found = records.from_lines(text, file.file)

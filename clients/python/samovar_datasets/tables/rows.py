@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from samovar_datasets.values import Box, DatasetError, Item
 
 _OVERHANG = 0.01  # labelling tools round a box to a little past the image's edge
+SAVE_AS_UTF_8 = (
+    'in Excel, choose File > Save As and the type "CSV UTF-8 (Comma delimited)", not plain "CSV"'
+)
 
 
 @dataclass(frozen=True)
