@@ -144,6 +144,22 @@ def test_an_uneven_folder_is_cross_validated_as_it_is(folder, tiny_predictor):
     assert drawn.by_shots == result.by_shots
 
 
+def test_good_parts_under_a_fixed_camera_are_not_copies_of_one_picture(tmp_path, tiny_predictor):
+    rng = np.random.default_rng(0)
+    for number in range(44):
+        pixels = rng.normal(60, 3, (64, 64, 3))
+        pixels[12:52, 12:52] += 120
+        if faulty := number < 4:
+            pixels[20 : 26 + number, 20:30] -= 100
+        (folder := tmp_path / ("defect" if faulty else "good")).mkdir(exist_ok=True)
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+    shutil.copy(folder / "9.png", folder / "again.png")
+    result = evaluate(tmp_path, tiny_predictor)
+    assert (result.n_images, skipped(result)) == (44, {"good/again.png": "copy"})
+    assert result.baseline.accuracy == pytest.approx(40 / 44)
+    assert "fixed camera" in result.notes[0]
+
+
 def pairs(root):
     return [(path.parent.name, path.read_bytes()) for path in sorted(root.glob("*/*"))]
 
@@ -254,6 +270,19 @@ def test_an_export_answers_as_the_saved_classifier_does(folder, serve, run, tmp_
     assert exported["calibration"] == json.loads(saved.stdout)["calibration"]
 
 
+def test_a_saved_classifier_is_cross_validated_without_a_test_set(folder, serve, run):
+    root = folder(red=6, crimson=4)
+    with serve() as url, SamovarClient(url) as client:
+        client.classifier("a").replace(root, thresholds={"crimson": 0.3})
+        client.classifier("a").add(folder("more", lime=3))
+        saved = run("--classifier", "a", "--url", url, "--revision", 1, "--format", "json")
+    result = json.loads(saved.stdout)
+    assert (result["name"], result["protocol"]) == ("a, revision 1", "cross_validation")
+    own = json.loads(run(root, "--threshold", "crimson=0.3", "--format", "json").stdout)
+    assert (result["classes"], result["calibration"]) == (own["classes"], own["calibration"])
+    assert "needs --test" in run("--classifier", "a", "--revision", 1, "--revision", 2).stderr
+
+
 def test_descriptions_and_names_alone(example_support, tmp_path):
     for path in (path for path in example_support if path.stem.endswith("1")):
         label = {"cup": "a", "samovar": "b", "teapot": "c"}[path.parent.name]
@@ -290,7 +319,7 @@ def test_detail_is_asked_about_whole_images_and_shows_where(small_detail, tmp_pa
         ("--recall red=95", "LABEL=SHARE"),
         ("--recall fox=0.9", "no images of 'fox'"),
         ("--revision 2", "needs --classifier"),
-        ("--classifier a", "needs --test"),
+        ("--classifier a", "its own examples"),
         ("--class red=warm", "'best'"),
         ("--shots 0", "'best'"),
         ("--test other", "none of the classifier's classes"),

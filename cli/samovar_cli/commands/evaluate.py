@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
@@ -84,14 +85,16 @@ def evaluate(
     if report is not None and not report.parent.is_dir():
         raise typer.BadParameter(f"there is no folder {report.parent}", param_hint="--report")
     if classifier is None:
-        _require(folder, "give labelled images, or --classifier with --test", "DIR")
+        _require(folder, "give labelled images, or --classifier", "DIR")
         _require(not revision, "it needs --classifier", "--revision")
-        _require(test or not test_split, "it needs --test", "--test-split")
     else:
-        _require(test, "it needs --test; to cross-validate it, evaluate its export", "--classifier")
-        its_own = folder, model, split, classes, classes_file, shots is not None, device != "auto"
-        message = "it has its own examples, classes and model; leave out the arguments for those"
-        _require(not any(its_own), message, "--classifier")
+        its_own = folder, split, classes, classes_file
+        _require(not any(its_own), "it has its own examples and classes", "--classifier")
+        _require(test or len(revision or ()) < 2, "comparing them needs --test", "--revision")
+        local = model or shots is not None or device != "auto"
+        message = "the service answers a --test, so leave out --model, --device and --shots"
+        _require(not (test and local), message, "--classifier")
+    _require(test or not test_split, "it needs --test", "--test-split")
 
     from samovar_cli import answering
     from samovar_cli.output.evaluation import print_evaluation
@@ -110,6 +113,10 @@ def evaluate(
             saved = [_saved_at(client, classifier, n, chosen) for n in revision or (None,)]
             result = evaluation.evaluate_saved(saved, test, **shared)
         else:
+            if classifier is not None:
+                folder = Path(stack.enter_context(TemporaryDirectory())) / "export.zip"
+                number, served = _export(url, classifier, revision[0] if revision else None, folder)
+                model = model or [served]
             assert folder is not None
             models = model or ["default"]
             result = evaluation.evaluate(
@@ -123,6 +130,9 @@ def evaluate(
                 options=Options(**chosen),
                 **shared,
             )
+            if classifier is not None:
+                result.folder, result.revision = classifier, number
+                result.name = f"{classifier}, revision {number}"
         if report is not None:  # before any output, whose reader may have left
             write_whole(report, evaluation.render(result).encode())
 
@@ -150,6 +160,17 @@ def _targets(entries: list[str]) -> dict[str, float]:
         _require(label and 0 < share <= 1, "expected LABEL=SHARE, as in defect=0.95", "--recall")
         targets[label] = share
     return targets
+
+
+def _export(url: str, name: str, revision: int | None, file: Path) -> tuple[int, str]:
+    """Write a saved classifier's zip, and give its revision and the name of the service's model."""
+    from samovar_client import SamovarClient
+
+    with SamovarClient(url) as client:
+        classifier = client.classifier(name)
+        number = classifier.info(revision=revision).revision
+        classifier.export_zip(file, revision=number)
+        return number, client.info().model.name
 
 
 def _saved_at(

@@ -4,6 +4,7 @@ This compares pixels, not features: a backbone is trained to make two photos of 
 same, and blur moves its features further than a small defect does.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _SIDE = 32
 _CLOSE_SIDE = 256  # where a match is confirmed
 _CANDIDATES = 4  # each picture is compared in full with this many of the closest
 _ROWS_AT_ONCE = 256
+_MOST_COPIES = 4  # of one picture at one size; more are frames of one scene
 _LEEWAY = np.array([1, 2.5, 2.5])  # compression is harder on chroma than on luma
 
 
@@ -50,6 +52,15 @@ def find_originals(miniatures: Sequence[Miniature], read: Callable[[int], bytes]
             candidates = dict.fromkeys(originals[other] for other in closest)
             originals.append(next((c for c in candidates if is_copy(c, index)), index))
     return originals
+
+
+def are_frames(miniatures: Sequence[Miniature], originals: Sequence[int]) -> bool:
+    """Whether these distinct files are from a fixed camera, under which good parts all look alike.
+
+    No pair can tell a second frame from a second saving, but nobody saves a picture so often.
+    """
+    alike = Counter(zip(originals, (each.size for each in miniatures), strict=True))
+    return sum(count for count in alike.values() if count > _MOST_COPIES) > len(originals) / 10
 
 
 def _same(first: Miniature, second: Miniature) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import samovar_datasets
 from samovar_model.errors import InputError
-from samovar_model.evaluation.copies import Miniature, find_originals, miniature
+from samovar_model.evaluation.copies import Miniature, are_frames, find_originals, miniature
 from samovar_model.evaluation.results import Example, Skipped
 
 # Given items, what is being done and how many there are, yields the items and shows progress.
@@ -90,25 +90,36 @@ class Sifter:
     def readable(self, *sources: Source) -> list[list[Picture]]:
         """Each source's pictures. Copies are looked for across all the sources."""
         files = {(n, e.file): e for n, source in enumerate(sources) for e in source.examples}
-        looks: dict[tuple[int, str], tuple[bytes, Miniature]] = {}
+        digests: dict[tuple[int, str], bytes] = {}
+        looks: dict[bytes, tuple[Example, Miniature]] = {}  # by digest
         with ThreadPoolExecutor(self.threads) as pool:
             outcomes = self.track(pool.map(_look_at, files.values()), "Reading", len(files))
             for outcome, key in zip(outcomes, files, strict=True):
                 if isinstance(outcome, str):
                     self.skipped.append(Skipped(name=key[1], code="unreadable", message=outcome))
                 else:
-                    looks[key] = outcome
-        keys = list(looks)
-        found = find_originals([looks[key][1] for key in keys], lambda n: files[keys[n]].read())
-        originals = dict(zip(keys, found, strict=True))
+                    digests[key], look = outcome
+                    looks.setdefault(digests[key], (files[key], look))
+        originals = dict(zip(looks, self._originals(list(looks.values())), strict=True))
         return [
             [
-                Picture(example, looks[key][0], originals[key])
+                Picture(example, digest, originals[digest])
                 for example in source.examples
-                if (key := (n, example.file)) in looks
+                if (digest := digests.get((n, example.file)))
             ]
             for n, source in enumerate(sources)
         ]
+
+    def _originals(self, files: Sequence[tuple[Example, Miniature]]) -> Sequence[int]:
+        miniatures = [look for _, look in files]
+        originals = find_originals(miniatures, lambda index: files[index][0].read())
+        if not are_frames(miniatures, originals):
+            return originals
+        self.notes.append(
+            "many images look alike, as under a fixed camera, so only identical files count as "
+            "copies; several frames of one object would flatter the result"
+        )
+        return range(len(files))
 
     def distinct(self, pictures: Sequence[Picture], *, exact: bool = False) -> list[Picture]:
         """Keep one copy of each picture, or none where the copies disagree about its label."""

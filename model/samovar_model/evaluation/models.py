@@ -70,10 +70,15 @@ def evaluate(
     planner = Planner(sifter, shots, searches if boxes is None else not boxes, not searches)
     plan = planner.with_test(source, held_out) if held_out else planner.within(source)
 
-    outcomes = []
+    outcomes, fingerprint = [], source.found.features_fingerprint
     for each in predictors:
+        if fingerprint not in (None, each.info.features_fingerprint):
+            sifter.notes.append(
+                f"another model or precision made this export, so {each.info.name} has only its "
+                "reduced copies to go on"
+            )
         reads = use_names and each.info.reads_text
-        embeddings = _embed(each, plan, source.found.features_fingerprint, track)
+        embeddings = _embed(each, plan, fingerprint, track)
         trial = _Trial(
             each, plan, embeddings, described if reads else {}, reads, options, list(wanted), track
         )
