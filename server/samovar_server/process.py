@@ -68,6 +68,10 @@ def prepare(settings: Settings) -> FastAPI:
     log_as_json()
     app = build(settings)
     threadpool_limits(1)  # they would fight the predictor's workers for the cores
+    if settings.predict_key and not settings.api_key:
+        _log.warning(
+            "--predict-key is the only key, so nobody can change classifiers or read /metrics"
+        )
     if settings.database:
         threading.Thread(target=_check_database, args=[app.state.service], daemon=True).start()
     return app

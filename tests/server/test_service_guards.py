@@ -35,7 +35,8 @@ def test_the_predict_key_can_only_classify(connect, refusal, api_key):
             if route in may:
                 assert reply.status_code in (200, 415), route
             else:
-                refusal(reply, 403, "forbidden_key")
+                detail = refusal(reply, 403, "forbidden_key")["detail"]
+                assert ("start the service with an --api-key" in detail) == (api_key is None)
 
 
 def test_the_two_keys_must_differ():

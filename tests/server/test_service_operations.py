@@ -127,6 +127,24 @@ def test_sigterm_finishes_a_request_and_the_log_is_json(serve_process, metric, e
     assert episode["support"][0]["image"][:20] not in log
 
 
+def test_a_prepared_process_logs_only_json_and_warns_of_a_lone_predict_key(tiny_model):
+    script = """
+import io, sys, warnings
+from PIL import Image
+from samovar_server import Settings
+from samovar_server.process import prepare
+app = prepare(Settings(model=sys.argv[1], predict_key="page"))
+cut_exif = b"Exif" + bytes.fromhex("000049492a000800000009")
+Image.new("RGB", (8, 8)).save(jpeg := io.BytesIO(), "JPEG", exif=cut_exif)
+app.state.service.predictor.embed([jpeg.getvalue()])
+warnings.warn("a library's")
+"""
+    command = [sys.executable, "-c", script, tiny_model]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    lone_key, library = (json.loads(line)["message"] for line in log.splitlines())
+    assert "--predict-key is the only key" in lone_key and "a library's" in library
+
+
 def test_a_damaged_bundle_is_named_at_start(serve_process, tiny_model, tmp_path):
     bundle = shutil.copytree(tiny_model, tmp_path / "bundle")
     (bundle / "head.safetensors").write_bytes(b"damaged")

@@ -44,9 +44,10 @@ PREDICT_KEY = Depends(_check_caller)
 FullAccess = Annotated[bool, PREDICT_KEY]
 
 
-async def _check_full_access(full_access: FullAccess) -> None:
+async def _check_full_access(full_access: FullAccess, service: CurrentService) -> None:
     if not full_access:
-        message = "this key can only classify; the service's --api-key can do the rest"
+        remedy = "send" if service.settings.api_key else "start the service with"
+        message = f"this key can only classify; for the rest, {remedy} an --api-key"
         raise ForbiddenError(message, code="forbidden_key")
 
 

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 import uuid
+import warnings
 
 from pythonjsonlogger.json import JsonFormatter
 from starlette.datastructures import MutableHeaders
@@ -24,7 +25,12 @@ def log_as_json() -> None:
     handler.setFormatter(JsonFormatter(timestamp="time", rename_fields={"exc_info": "traceback"}))
     handler.addFilter(_name_level)
     logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
     _log.setLevel(logging.INFO)
+    # The decoders remark on any odd metadata, name no request, and may quote the file.
+    warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.")
+    for decoder in ("tifffile", "imagecodecs"):
+        logging.getLogger(decoder).setLevel(logging.CRITICAL)
 
 
 def _name_level(record: logging.LogRecord) -> bool:
