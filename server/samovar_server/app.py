@@ -47,7 +47,8 @@ def build(settings: Settings) -> FastAPI:
     )
     app.state.service = service
     app.include_router(episodes.router)
-    app.include_router(classifiers.router, dependencies=[FULL_KEY, KNOWN_HOST])
+    for router in classifiers.routers:
+        app.include_router(router, dependencies=[FULL_KEY, KNOWN_HOST])
     app.include_router(classifiers.predict_router, dependencies=[PREDICT_KEY, KNOWN_HOST])
     app.include_router(status.router)
     pages.install(app)

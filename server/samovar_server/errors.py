@@ -1,7 +1,6 @@
 """The service's branches of the model's exception tree."""
 
 from samovar_model.errors import InputError, LimitError, SamovarError
-from samovar_server.settings import Limits
 
 
 class MalformedError(InputError):
@@ -19,8 +18,7 @@ class StalledError(InputError):
 class BodySizeError(LimitError):
     code = "body_too_large"
 
-    def __init__(self, what: str, limits: Limits) -> None:
-        limit = limits.max_body_bytes
+    def __init__(self, what: str, limit: int) -> None:
         super().__init__(f"{what} is over {limit:,} bytes (max_body_bytes)", limit=limit)
 
 

@@ -9,13 +9,12 @@ from functools import partial
 from typing import Any
 
 from samovar_datasets import names
-from samovar_datasets.folders import Folder, Zip
+from samovar_datasets.folders import FEATURES, Folder, Zip
 from samovar_datasets.tables.rows import as_shares
 from samovar_datasets.values import Box, DatasetError, Item
 
 LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name
 MANIFEST = "samovar.json"  # has the boxes, descriptions and options
-FEATURES = "samovar.bin"  # the examples' embeddings, end to end
 
 
 def is_export(folder: Folder) -> bool:

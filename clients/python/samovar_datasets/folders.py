@@ -19,6 +19,8 @@ from samovar_datasets.values import DatasetError, Item, Limits
 Parts = tuple[str, ...]  # a path below the top
 Entries = dict[str, bool]  # name: whether it is a folder
 
+FEATURES = "samovar.bin"  # an export's embeddings, end to end
+
 _DEEPEST = 100  # folders within folders, in a zip
 _TABLE_BYTES, _TABLE_LINES = 16_000_000, 200_000
 _ZIP_FAILURES = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
@@ -88,7 +90,8 @@ class Zip:
         for member in self._archive.infolist():
             self._add(member)
         self.positions = {"/".join(parts): index for index, parts in enumerate(self._members)}
-        unpacked = sum(member.file_size for member in self._members.values())
+        # Features are only ever read in parts, and only a model can say how large they may be.
+        unpacked = sum(m.file_size for parts, m in self._members.items() if parts[-1] != FEATURES)
         limits.enforce("max_bytes", unpacked, "bytes in the unpacked zip")
 
     def _add(self, member: zipfile.ZipInfo) -> None:

@@ -23,7 +23,7 @@ class Limits:
     """Bounds for a stranger's zip, checked before any image is unpacked."""
 
     max_images: int | None = None
-    max_bytes: int | None = None  # of the whole zip, unpacked
+    max_bytes: int | None = None  # of the whole zip, unpacked, but for an export's features
     max_label_length: int | None = None
 
     def enforce(self, name: str, value: int, what: str) -> None:

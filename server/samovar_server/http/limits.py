@@ -103,7 +103,9 @@ def share_of_work(
     enforce(limits, "max_draws", draws, "draws (queries × classes × n_samples)", "/n_samples")
     text = 3 * queries * len(to_json(list(labels)))  # in probabilities, std and candidates
     if text > limits.max_body_bytes:
-        raise BodySizeError("with labels this long, the reply to so many queries", limits)
+        raise BodySizeError(
+            "with labels this long, the reply to so many queries", limits.max_body_bytes
+        )
     return max(
         (examples + _count_images(body)) / limits.max_images,
         numbers / limits.max_probabilities,

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from samovar_server.http import problems
+
+BINARY = {"schema": {"type": "string", "format": "binary"}}
 
 _REFERENCE = "#/components/schemas/{model}"
 _referenced: list[type[BaseModel]] = []
@@ -51,6 +53,12 @@ def takes(schema: type[BaseModel]) -> dict[str, Any]:
             "encoding": {name: {"explode": True} for name in files},
         }
     return {"requestBody": {"required": True, "content": content}}
+
+
+def gives(*media_types: str) -> dict[str, Any]:
+    """The arguments of a route whose reply is a file."""
+    content = dict.fromkeys(media_types, BINARY)
+    return {"response_class": Response, "responses": {200: {"content": content}}}
 
 
 def install(app: FastAPI) -> None:

@@ -61,7 +61,7 @@ class AdmittedRequest:
         share = share_of_work(body or Body(), examples, labels, options or {}, self._limits)
         from_thread.run(self._hold, self._admission.work, share)
 
-    def check_client(self) -> None:
+    def _check_client(self) -> None:
         if self.cancelled.is_set():
             raise CancelledError("the client has gone")
 
@@ -93,7 +93,7 @@ class AdmittedRequest:
 
     async def read(self, schema: type[Body]) -> Body:
         content_type = self._request.headers.get("content-type", "")
-        file = await self.receive()
+        file = await self.receive(self._limits.max_body_bytes)
         work = partial(parse, schema, file, content_type, self._limits)
         with self._stage("parse"):
             if self._slot.spooled_bytes > SMALL * self._limits.max_body_bytes:
@@ -104,14 +104,13 @@ class AdmittedRequest:
         check_request(body, self._limits)
         return body
 
-    async def receive(self, *, compressed: bool = False) -> IO[bytes]:
+    async def receive(self, limit: int, *, compressed: bool = False) -> IO[bytes]:
         """The whole body, once there is memory for it.
 
         It is read at once, since a client that has gone cannot be noticed behind unread bytes.
         """
-        limit = self._limits.max_body_bytes
         if int(self._request.headers.get("content-length", 0)) > limit:
-            raise BodySizeError("the body", self._limits)
+            raise BodySizeError("the body", limit)
         # UploadFile keeps the disk's waits off the event loop.
         upload = UploadFile(SpooledTemporaryFile(_IN_MEMORY_BYTES))  # type: ignore[arg-type]  # noqa: SIM115
         self._held.push_async_callback(upload.close)
@@ -123,7 +122,7 @@ class AdmittedRequest:
             piece, more = message.get("body", b""), message.get("more_body", False)
             self._slot.pace.moved(len(piece))
             if (size := size + len(piece)) > limit:
-                raise BodySizeError("the body", self._limits)
+                raise BodySizeError("the body", limit)
             self._admission.spool(self._slot, size)
             with _spooling():
                 await upload.write(piece)
@@ -134,11 +133,11 @@ class AdmittedRequest:
         return upload.file
 
     async def _hold(self, budget: Budget, share: float) -> None:
-        self.check_client()
+        self._check_client()
         async with AsyncExitStack() as memory:
             with self._stage("wait"), CancelScope() as self._waiting:
                 await memory.enter_async_context(budget.hold(share))
-            self.check_client()  # or it would be kept for a request that has already ended
+            self._check_client()  # or it would be kept for a request that has already ended
             self._held.push_async_exit(memory.pop_all())
 
     def _watch_client(self) -> None:
@@ -176,13 +175,6 @@ async def _admit(
 
 ADMIT = Depends(_admit, scope="function")
 Admitted = Annotated[AdmittedRequest, ADMIT]
-
-
-async def _upload(request: Admitted) -> IO[bytes]:
-    return await request.receive(compressed=True)
-
-
-Upload = Annotated[IO[bytes], Depends(_upload)]
 
 
 def read(schema: type[Body]) -> Any:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from samovar_model import Classification
 from samovar_server.http.guards import FULL_KEY, PREDICT_KEY
-from samovar_server.http.openapi import takes
+from samovar_server.http.openapi import gives, takes
 from samovar_server.http.request import Admitted, read
 from samovar_server.http.schemas import Episode, ExportEpisode, SuggestEpisode, Suggestions
 from samovar_server.service import CurrentService
@@ -14,9 +14,6 @@ from samovar_server.service import CurrentService
 router = APIRouter(prefix="/episodes", tags=["Episodes"])
 
 _BUILT_IN = {"n_samples", "seed", "novelty_threshold", "thresholds"}  # the options that a file has
-_FILE = {
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-}
 
 
 @router.post(
@@ -72,8 +69,7 @@ def suggest_for_episode(
     "/onnx",
     dependencies=[FULL_KEY],
     openapi_extra=takes(ExportEpisode),
-    response_class=Response,
-    responses={200: _FILE},
+    **gives("application/octet-stream"),
 )
 def export_episode(
     episode: Annotated[ExportEpisode, read(ExportEpisode)],

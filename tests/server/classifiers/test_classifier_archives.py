@@ -8,6 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 
+from parts import plate, small_detail  # noqa: F401
+
 
 def zipped(files):
     file = io.BytesIO()
@@ -188,6 +190,18 @@ def test_a_bad_zip_is_refused_and_replaces_nothing(http, url, picture, refusal):
     ]:
         assert words in refusal(http.put(f"{url}/archive", content=body), status, code)["detail"]
     assert http.get(url).json() == before
+
+
+def test_the_features_of_patches_have_room_of_their_own(connect, small_detail, refusal):  # noqa: F811
+    form = [("support:good", plate(seed, None)[0]) for seed in range(2)]
+    limit = sum(len(jpeg) for _, jpeg in form) + 5000
+    with connect(model=str(small_detail), max_body_bytes=limit, max_images=2) as http:
+        http.put("/classifiers/a", files=form).raise_for_status()
+        export = http.get("/classifiers/a/archive").content
+        assert len(export) > limit
+        assert http.put("/classifiers/b/archive", content=export).json()["n_examples"] == 2
+        padded = zipped(unzipped(export) | {"good/more.png": bytes(limit)})
+        refusal(http.put("/classifiers/b/archive", content=padded), 413, "body_too_large")
 
 
 def test_a_zip_is_held_to_the_limits_unpacked(connect, database, refusal):

@@ -1,0 +1,40 @@
+"""The files that an export has beside its class folders."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, NonNegativeInt
+
+from samovar_model import Box
+from samovar_server.http.schemas import FileName, Label
+
+VERSION = 2  # the first had only the folders and labels.json
+
+LABELS = "labels.json"  # maps a folder to its label, where the label is no safe folder name
+MANIFEST = "samovar.json"
+FEATURES = "samovar.bin"  # an .npy file for each example that has features, end to end
+
+_Digest = Annotated[bytes, Field(min_length=32, max_length=32)]
+
+
+class Entry(BaseModel, ser_json_bytes="hex", val_json_bytes="hex"):
+    path: str = Field(pattern="/")
+    label: Label
+    id: str
+    file: FileName | None
+    box: Box | None
+    sha256: _Digest  # of the file at `path`, by which it is known if it is moved
+    digest: _Digest
+    embedded: _Digest | None = None  # the digest that its features carry
+    features_bytes: NonNegativeInt = 0
+
+
+class Versioned(BaseModel):
+    version: int
+
+
+class Manifest(Versioned):
+    revision: int
+    features_fingerprint: str
+    classes: list[dict[str, Any]]
+    options: dict[str, Any]
+    examples: list[Entry] = Field(fail_fast=True)

@@ -1,0 +1,74 @@
+"""Ask a saved classifier about images."""
+
+from typing import Annotated
+
+from fastapi import Response
+
+from samovar_model import Classification
+from samovar_server.classifiers.answering import OpenClassifier
+from samovar_server.classifiers.bodies import AtRevision, SavedPredict, SavedSuggest
+from samovar_server.errors import ForbiddenError
+from samovar_server.http.guards import FullAccess
+from samovar_server.http.limits import check_request
+from samovar_server.http.openapi import takes
+from samovar_server.http.request import Admitted, AdmittedRequest, read
+from samovar_server.http.schemas import Suggestions
+from samovar_server.routes.classifiers.shared import Name, etag, new_intake, new_router
+from samovar_server.service import CurrentService, Service
+
+router = new_router()
+predict_router = new_router()  # for either key
+
+
+def _open(
+    name: str, body: AtRevision, request: AdmittedRequest, service: Service
+) -> OpenClassifier:
+    """The classifier, once there is memory to answer this request with it."""
+    if body.changes:
+        check_request(body.changes, service.settings, at="/changes")
+    opened = OpenClassifier(
+        new_intake(name, request, service), body.revision, body.changes, body.use_names
+    )
+    request.reserve(body, examples=opened.n_to_fit, labels=opened.labels, options=opened.options)
+    return opened
+
+
+@predict_router.post(
+    "/{name}/predict", response_model=Classification, openapi_extra=takes(SavedPredict)
+)
+def predict(
+    name: Name,
+    body: Annotated[SavedPredict, read(SavedPredict)],
+    full_access: FullAccess,
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Classify the queries, as an episode with the saved support set and options would."""
+    if body.changes and not full_access:
+        raise ForbiddenError("`changes` needs the service's full key", code="forbidden_key")
+    with service.metrics.stage("head"):
+        answer = _open(name, body, request, service).classify(body.queries, body.options)
+    if not body.changes:
+        service.metrics.observe(name, answer)
+    if not full_access:  # its holder may be anyone, and these tell of the examples
+        answer.warnings = []
+        for prediction in answer.predictions:
+            if prediction.nearest:
+                prediction.nearest.file = None
+    return request.reply(answer, etag(answer.revision or 0))
+
+
+@router.post("/{name}/suggest", response_model=Suggestions, openapi_extra=takes(SavedSuggest))
+def suggest(
+    name: Name,
+    body: Annotated[SavedSuggest, read(SavedSuggest)],
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Of these unlabelled images, pick those whose labels would help most."""
+    with service.metrics.stage("head"):
+        opened = _open(name, body, request, service)
+        picks = opened.suggest(body.queries, body.count)
+    fingerprint = service.predictor.info.fingerprint
+    answer = Suggestions(suggestions=picks, fingerprint=fingerprint, revision=opened.revision)
+    return request.reply(answer, etag(opened.revision))

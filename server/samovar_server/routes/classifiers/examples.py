@@ -1,0 +1,82 @@
+"""Add, correct, remove and show examples."""
+
+from typing import Annotated
+
+from fastapi import Path, Response
+
+from samovar_server.classifiers import copies
+from samovar_server.classifiers.bodies import Changes, Correction, Save, Update
+from samovar_server.classifiers.edits import Edit
+from samovar_server.classifiers.replies import Updated, Written
+from samovar_server.http.limits import enforce
+from samovar_server.http.openapi import gives, takes
+from samovar_server.http.request import Admitted, read
+from samovar_server.routes.classifiers.shared import (
+    Conditions,
+    Name,
+    etag,
+    new_intake,
+    new_router,
+    save,
+    stamped,
+)
+from samovar_server.service import CurrentService
+
+router = new_router()
+
+# For browsers on plain HTTP, whose <img> requests say nothing of their origin.
+_OWN_PAGES_ONLY = {"Cross-Origin-Resource-Policy": "same-origin"}
+
+Id = Annotated[str, Path(examples=["1"])]
+
+
+@router.post("/{name}/examples", response_model=Written, openapi_extra=takes(Save))
+def add_examples(
+    name: Name,
+    body: Annotated[Save, read(Save)],
+    condition: Conditions,
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Add examples or classes, creating the classifier if need be. Safe to repeat."""
+    return save(name, body, condition, request, service, start_over=False)
+
+
+@router.patch("/{name}/examples/{id}", response_model=Updated, openapi_extra=takes(Correction))
+def relabel_example(
+    name: Name,
+    id: Id,
+    body: Annotated[Correction, read(Correction)],
+    condition: Conditions,
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Change an example's label or box. It keeps its id."""
+    length = len(body.label or "")
+    enforce(service.settings, "max_label_length", length, "characters in a label", "/label")
+    changes = Changes(update=[Update(id=id, **body.model_dump(exclude_unset=True))])
+    edit = new_intake(name, request, service).changes(changes, service.classifiers.state(name))
+    written = service.classifiers.write(name, edit, condition, request.cancelled, show=id)
+    return stamped(Updated(**dict(written), **dict(written.examples[0])))
+
+
+@router.delete("/{name}/examples/{id}", status_code=204)
+def delete_example(
+    name: Name, id: Id, condition: Conditions, request: Admitted, service: CurrentService
+) -> Response:
+    """Remove an example. Earlier revisions keep it until they are erased."""
+    written = service.classifiers.write(name, Edit(remove=[id]), condition, request.cancelled)
+    return Response(None, 204, etag(written.revision))
+
+
+@router.get("/{name}/examples/{id}/thumbnail", **gives("image/jpeg"))
+def get_thumbnail(name: Name, id: Id, service: CurrentService) -> Response:
+    jpeg = copies.thumbnail(service.classifiers.image(name, id))
+    return Response(jpeg, 200, _OWN_PAGES_ONLY, "image/jpeg")
+
+
+@router.get("/{name}/examples/{id}/image", **gives("image/jpeg", "image/png"))
+def get_image(name: Name, id: Id, request: Admitted, service: CurrentService) -> Response:
+    """The stored copy of the whole picture."""
+    copy = service.classifiers.image(name, id)
+    return request.send(copy, copies.media_type(copy), _OWN_PAGES_ONLY)

@@ -1,0 +1,78 @@
+"""List, read, write and delete whole classifiers."""
+
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from samovar_server.classifiers.bodies import Changes, Save
+from samovar_server.classifiers.replies import Contents, Listing, Written
+from samovar_server.http.openapi import takes
+from samovar_server.http.request import Admitted, read
+from samovar_server.routes.classifiers.shared import (
+    AfterNumber,
+    Conditions,
+    Name,
+    PageSize,
+    Revision,
+    new_intake,
+    new_router,
+    save,
+    stamped,
+)
+from samovar_server.service import CurrentService
+
+router = new_router()
+
+
+@router.get("")
+def list_classifiers(
+    service: CurrentService,
+    limit: PageSize = 1000,
+    after: Annotated[str, Query(pattern=r"^[^\x00]*$")] = "",
+) -> Listing:
+    return service.classifiers.store().listing(limit=limit, after=after)
+
+
+@router.get("/{name}", response_model=Contents)
+def get_classifier(
+    name: Name,
+    service: CurrentService,
+    revision: Revision = None,
+    limit: PageSize = 1000,
+    after: AfterNumber = "",
+) -> Response:
+    return stamped(service.classifiers.contents(name, revision, limit=limit, after=int(after or 0)))
+
+
+@router.put("/{name}", response_model=Written, openapi_extra=takes(Save))
+def put_classifier(
+    name: Name,
+    body: Annotated[Save, read(Save)],
+    condition: Conditions,
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Create the classifier, or replace its examples, classes and options."""
+    return save(name, body, condition, request, service, start_over=True)
+
+
+@router.patch("/{name}", response_model=Written, openapi_extra=takes(Changes))
+def change_classifier(
+    name: Name,
+    body: Annotated[Changes, read(Changes)],
+    condition: Conditions,
+    request: Admitted,
+    service: CurrentService,
+) -> Response:
+    """Add, correct and remove examples, and set classes and options, all in one revision."""
+    request.reserve(body, examples=len(body.update))
+    with service.metrics.stage("store"):
+        edit = new_intake(name, request, service).changes(body, service.classifiers.state(name))
+        return stamped(service.classifiers.write(name, edit, condition, request.cancelled))
+
+
+@router.delete("/{name}", status_code=204)
+def delete_classifier(name: Name, condition: Conditions, service: CurrentService) -> None:
+    """Erase the classifier and its history."""
+    service.classifiers.delete(name, condition)
+    service.metrics.forget(name)
