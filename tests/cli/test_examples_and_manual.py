@@ -86,7 +86,7 @@ def test_the_client_s_page(default_url):
     assert Path("tea.zip").exists()
 
 
-@pytest.mark.parametrize("page", ["../README.md", "architecture.md"])
+@pytest.mark.parametrize("page", ["../README.md", "library.md"])
 def test_python_on_other_pages(default_url, page):
     names = run_python(blocks(page, "python"), default_url)
     assert "cup" in [prediction.label for prediction in names["result"].predictions]
@@ -153,3 +153,9 @@ def test_evidence_in_the_manual(samovar, serve, small_detail):
         run_python(of_model(blocks("client.md", "python"), "detail"), url)
         run_commands(lambda *words: samovar(*words[:3], "--url", url, *words[5:]), "detail")
     assert Path("seen/0001-jug.evidence.jpg").exists()
+
+
+def test_the_export_s_page(samovar):
+    (command,) = blocks("export.md", "sh")
+    assert samovar(*shlex.split(command)[1:]).status == 0
+    assert run_python(blocks("export.md", "python"), "")["labels"] == ["cup", "samovar", "teapot"]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, cast
 
 import timm
 import torch
@@ -22,7 +23,7 @@ def import_timm(name: str, out: Path, given: Preprocessing, *, note: Callable[[s
         raise ModelError(
             f"timm/{name} could not be loaded: {error}", code="download_failed"
         ) from error
-    config = model.pretrained_cfg
+    config = cast(dict[str, Any], model.pretrained_cfg)
     size = given.image_size or config["input_size"][-1]
     if config.get("fixed_input_size") and size != config["input_size"][-1]:
         raise InputError(f"timm/{name} takes images of {config['input_size'][-1]} px only")

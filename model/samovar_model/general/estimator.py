@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from samovar_model import general
+from samovar_model.heads.gaussian import Array
 from samovar_model.inference.novelty import Signals, novelty
 from samovar_model.inference.sampling import SCORES_AT_ONCE, Doubles, Predictive, predictive
 from samovar_model.inference.support import Support
@@ -62,13 +63,13 @@ class SamovarClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         order = np.argsort(classes, kind="stable")
         self.params_ = general.params(self.n_features_in_ + 1)
-        examples = self._as_directions(features[order])
+        examples: Array = self._as_directions(features[order])
         self.support_ = Support.of(general.HEAD, self.params_, examples, classes[order])
         return self
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         likeliest = self.predict_proba(X).argmax(1)
-        return np.take(self.classes_, likeliest)
+        return np.asarray(self.classes_[likeliest])
 
     def predict_proba(self, X: ArrayLike) -> Doubles:
         return np.concat([self._sample(batch).probabilities for batch in self._batches(X)])
