@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from samovar_model.inference import Support
 from samovar_model.inference.sampling import predictive
-from samovar_model.inference.support import Support
 from samovar_training.data.episodes import Randomness, draw_episodes
 from samovar_training.data.images import load_images
 from samovar_training.data.splits import find_splits
@@ -23,30 +23,24 @@ from samovar_training.runs.processes import join
 from samovar_training.trainer import Trainer
 
 CPU = torch.device("cpu")
-STEPS, EPISODES = 200, 250
+STEPS, EPISODES = 100, 120
+SHORT = [f"steps={STEPS}", "optimizer.learning_rate=0.06", "episodes={large_share=0, per_step=3}"]
 SETTINGS = [
-    EpisodeSettings(n_shot=1, n_query=10),
-    EpisodeSettings(n_shot=5, n_query=10),
+    EpisodeSettings(n_shot=1, n_query=9),
+    EpisodeSettings(n_shot=5, n_query=5),
     EpisodeSettings(n_way=20, n_shot=20, n_query=5, varied=True),
 ]
 
-# A variant overrides the recipe, and pins parameters: (name, index, value).
+# A variant makes one change: it overrides the recipe, or pins parameters as (name, index, value).
 VARIANTS = {
     "The whole head": ([], []),
+    "Without the prior's log-loss": (["objective.predictive_weight=0"], []),
+    "KL weight 1 instead of 10": (["objective.kl_weight=1"], []),
+    "Monte Carlo objective instead of the ELBO": (["objective.kind=mc"], []),
+    "No sharpness from the support set": ([], [("g_votes", 0, -20)]),
     "Class token only": ([], [("view_logits", np.s_[0, 1:], -50)]),
     "No covariance prior": ([], [("fixed_nuisance", ..., 0)]),
-    "The same view weights for every task": ([], [("view_slopes", ..., 0)]),
     "No task whitening": ([], [("whitening", 0, 7)]),
-    "No clues to the task's difficulty": (
-        [],
-        [("g_scale", [1, 2, 4], 0), ("g_log_var", [1, 2, 4], 0)]
-        + [(name, 2, 0) for name in ("g_class_scale", "g_bias")],
-    ),
-    "ELBO without the prior's log-loss": (
-        ["objective.predictive_weight=0", "objective.kl_weight=1"],
-        [],
-    ),
-    "Monte Carlo objective instead of the ELBO": (["objective.kind=mc"], []),
 }
 
 
@@ -71,8 +65,8 @@ def test(head, params, images, settings):
         examples, queries = (x[0].numpy() for x in episode.split(episode.inputs))
         classes, truth = (x[0].argmax(1).numpy() for x in episode.split(episode.members))
         support = Support.of(head, params, examples, classes)
-        embedded = support.task.embed(queries)
-        result = predictive(support.task, support.weights, embedded, n_samples=64, seed=0)
+        logits = support.task.logits(support.weights, support.task.embed(queries))
+        result = predictive(logits, support.weights, n_samples=64, seed=0)
         right = result.probabilities.argmax(1) == truth
         log_loss = -np.log(result.probabilities[np.arange(len(truth)), truth])
         rows.append([100 * right.mean(), log_loss.mean(), result.epistemic.mean()])
@@ -85,7 +79,7 @@ def main(data):
     halves = [load_images(domains[start::2], recipe, CPU) for start in (0, 1)]
     print("| Head | Accuracy, % | Log-loss | Epistemic, nats |\n|---|---|---|---|")
     for name, (overrides, pins) in VARIANTS.items():
-        recipe = load_recipe("default", [f"steps={STEPS}", *overrides])
+        recipe = load_recipe("default", [*SHORT, *overrides])
         folds = []
         for seen, unseen in (halves, halves[::-1]):
             params = train(recipe, pins, seen)

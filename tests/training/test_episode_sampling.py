@@ -1,11 +1,12 @@
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
 from torch.nn.functional import pad
 
 from samovar_training.data.episodes import Randomness, augment, draw_episodes, draw_images
-from samovar_training.data.images import ImageSet
+from samovar_training.data.images import N_CODES, ImageSet
 from samovar_training.recipe import EpisodeSettings
 
 SIZES = [[12, 30, 14], [25] * 24 + [12]]
@@ -75,3 +76,27 @@ def test_augmentation_gives_every_crop_and_mirror_and_nothing_else():
     expected = torch.stack(crops + [crop.flip(1) for crop in crops])
     drawn = augment(image.expand(4, 100, 8, 8, 3), randomness()).flatten(0, 1)
     assert torch.equal(drawn.unique(dim=0), expected.unique(dim=0))
+
+
+def test_large_episodes_pass_the_usual_limits_in_ways_or_in_shots(images):
+    settings = EpisodeSettings(n_way=8, n_shot=4, varied=True, n_query=2, large_share=1)
+    counts = [e.support[1][0].sum(dim=0) for e in draw_episodes(images, settings, 80, randomness())]
+    assert max(map(len, counts)) > 25  # more than either domain has
+    assert max(shots.max() for shots in counts) > 10
+    assert all(len(shots) == 2 or shots.max() <= 3 for shots in counts)
+
+
+def test_names_are_true_mixed_up_or_meaningless_and_may_be_all_that_a_class_has(images):
+    named = replace(images, names=torch.arange(28.0)[:, None], codes=-torch.ones(N_CODES, 1))
+    kinds = Counter()
+    settings = EpisodeSettings(varied=True, n_query=1)
+    for episode in draw_episodes(named, settings, 300, randomness()):
+        classes, names = episode.split(episode.inputs)[1][0, :, 1], episode.names[0, :, 0]
+        shown = episode.support[1][0].sum(dim=0) > 0
+        if (names != classes).any():
+            assert shown.all()
+            kinds["meaningless" if (names < 0).any() else "mixed up"] += 1
+        else:
+            kinds["true" if shown.all() else "some shown" if shown.any() else "none shown"] += 1
+    assert len(kinds) == 5
+    assert kinds["true"] == pytest.approx(300 * 0.75 * 0.7, abs=30)

@@ -4,13 +4,15 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torchvision.datasets import CIFAR100
 
 from samovar_model import InputError, Predictor
+from samovar_model.backbones import runtime
 from samovar_model.backbones.embedder import Embedder
 from samovar_training import load_recipe, train
 from samovar_training.data import benchmarks
-from samovar_training.data.images import load_images
+from samovar_training.data.images import load_images, open_backbone
 from samovar_training.data.splits import find_splits
 from samovar_training.recipe import DataSettings
 
@@ -124,3 +126,30 @@ def test_features_are_servings_and_are_extracted_once(tmp_path, write_classes, m
     monkeypatch.delattr(Embedder, "embed")
     moved = find_splits(data.rename(tmp_path / "moved"), DataSettings(validation_share=0)).train
     assert torch.equal(load_images(moved, recipe, CPU).inputs, features)
+
+
+def test_features_are_extracted_on_the_process_own_gpu_or_else_on_the_cpu(monkeypatch, tiny_model):
+    asked, choose = [], runtime.choose_provider
+
+    def without_cuda(device):
+        asked.append(device)
+        if device != "cpu":
+            raise runtime.cuda_refusal("there is none here.")
+        return choose(device)
+
+    monkeypatch.setattr(runtime, "choose_provider", without_cuda)
+    recipe = load_recipe("adapt", [f"start_from='{tiny_model}'"])
+    backbone = open_backbone(recipe.backbone, recipe, torch.device("cuda:1"))
+    assert asked == ["cuda:1", "cpu"]
+    assert backbone.provider == "CPUExecutionProvider"
+
+
+def test_a_box_in_a_table_is_cropped_to(tmp_path, tiny):
+    halves = Image.new("RGB", (64, 32), "red")
+    halves.paste("blue", (32, 0, 64, 32))
+    halves.save(tmp_path / "both.png")
+    rows = "file,label,left,top,right,bottom\nboth.png,a,0,0,0.5,1\nboth.png,b,0.5,0,1,1\n"
+    (tmp_path / "labels.csv").write_text(rows)
+    splits = find_splits(tmp_path, DataSettings(validation_share=0))
+    pixels = load_images(splits.train, tiny(), torch.device("cpu")).inputs
+    assert pixels[:, 8, 8].tolist() == [[255, 0, 0], [0, 0, 255]]

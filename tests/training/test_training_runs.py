@@ -259,3 +259,15 @@ def test_cuda_trains_resumes_and_exports(tiny, colours, tmp_path, compile):
         recipe = tiny(*EVERYTHING, "precision=auto", f"steps={steps}")
         train(recipe, colours, tmp_path, device="cuda", compile=compile)
     assert_served_as_trained(tmp_path, colours)
+
+
+def test_a_head_that_reads_names_trains_on_the_folders_names(write_classes, tmp_path, monkeypatch):
+    monkeypatch.setattr("samovar_training.data.images._CODES", ["1", "2"])  # each takes 50 ms
+    monkeypatch.setattr("samovar_training.data.episodes.N_CODES", 2)
+    for name, colour in {"red": (200, 0, 0), "blue": (0, 0, 200)}.items():
+        (folder,) = write_classes(tmp_path / "data/colours" / name, [colour], size=2).iterdir()
+    changes = ["steps=3", "episodes.n_query=1", "validation.episodes=4"]
+    bundle = train(load_recipe("best", changes), tmp_path / "data", tmp_path / "run", device="cpu")
+    with Predictor(bundle) as predictor:
+        result = predictor.classify([], [(folder / "0.png").read_bytes()], classes=["red", "blue"])
+    assert result.predictions[0].label == "blue"

@@ -55,6 +55,7 @@ class EpisodeSettings(_Section):
     varied: bool = False  # ways and shots differ between episodes, up to n_way and n_shot
     hard_share: float = Field(0.0, ge=0, le=1)  # of episodes, whose classes are neighbours
     large_share: float = Field(0.0, ge=0, le=1)  # of varied ones: five times the ways or the shots
+    rare_share: float = Field(0.0, ge=0, le=1)  # of the rest: one class of 1, up to 3 of n_shot
     # For a head that reads names, the shares of varied episodes in which
     misnamed_share: float = Field(0.3, ge=0, le=1)  # they are shuffled or mean nothing,
     unshown_share: float = Field(0.25, ge=0, le=1)  # and some classes, or all, have no examples

@@ -43,10 +43,10 @@ class CalibratedHead(SpaceHead):
 
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
         params = self._initial_space(n_features, self.prior_rank) | {
-            "g_scale": np.array([2.5, 0.2, 0.2, -0.5, 0, 0, 0, 0]),
-            "g_bias": np.array([0.9, 0.3, -0.2]),
-            "g_log_var": np.zeros(5),
-            "g_votes": np.array([0.0, 1.0, 0.1]),
+            "g_scale": np.array([2.5, 0.1, 0.2, -0.5, 0.1, 0, 0, 0]),
+            "g_bias": np.array([0.8, 0.3, -0.3, 0.2]),
+            "g_log_var": np.array([-0.4, 0.2, 0.5, -0.2, 0]),
+            "g_votes": np.array([-0.3, 1.0, -0.1]),
         }
         if self.names:
             params |= initial_name_params()
@@ -72,15 +72,14 @@ class CalibratedHead(SpaceHead):
         sizes = task.sizes(counts - members * xp.astype(counts > 1, members.dtype))
         logits = sizes.examples * space.length(embedded) * held_out + sizes.bias
         if task.names:
-            logits = logits + sizes.name * ((images - task.names.centre) @ task.names.directions.mT)
-        return replace(task, sharpness=_sharpness(params, logits, members))
+            logits = logits + (images - task.names.centre) @ task.names.weights.mT
+        return replace(task, sharpness=choose_sharpness(params, logits, members))
 
 
 class Sizes(NamedTuple):
-    """Of the three parts of each class's weights."""
+    """Of the parts of each class's weights that follow its number of examples."""
 
     examples: Array
-    name: Array
     bias: Array
 
 
@@ -107,13 +106,12 @@ class CalibratedTask:
         of_class = 1 / n, n**-0.5, clues.cohesion
         of_task = 1, clues.likeness, clues.margin, clues.fewness, clues.spread
         log_scale = weigh(params["g_scale"], *of_task, *of_class)
-        bias = 3 * weigh(params["g_bias"], *of_class)
+        bias = 3 * weigh(params["g_bias"], *of_class, clues.rarity * clues.margin)
         if self.names is None:
-            return Sizes(xp.exp(log_scale), None, bias)
+            return Sizes(xp.exp(log_scale), bias)
         discount = xp.exp(self.names.discount(params))
         return Sizes(
             discount * xp.exp(log_scale),
-            self.names.weights(params, clues, counts),
             xp.where(counts > 0, discount * bias, self.names.bias(params, clues)),
         )
 
@@ -122,7 +120,7 @@ class CalibratedTask:
         sizes = self.sizes(counts[..., None, :])
         parts = [sizes.examples.mT * unit(means[..., : self._width])]
         if self.names:
-            parts.append(sizes.name.mT * self.names.directions)
+            parts.append(self.names.weights)
         mean = self.sharpness * xp.concat([*parts, sizes.bias.mT], axis=-1)
         # The fall with n is built in. Left to learn it, the KL term would hold the variance level.
         of_task = 1, clues.likeness, clues.margin, clues.fewness, clues.spread
@@ -147,7 +145,7 @@ class CalibratedTask:
         return sum(self.space.views.widths)
 
 
-def _sharpness(params: Params, logits: Array, members: Array) -> Array:
+def choose_sharpness(params: Params, logits: Array, members: Array) -> Array:
     """Temperature scaling (Guo et al., 2017) on held-out logits (…, S, N), with a prior at 1.
 
     So few examples leave g as it was trained, and many set it right at sizes that it never saw.

@@ -6,7 +6,7 @@ from typing import Self
 from array_api_compat import array_namespace
 
 from samovar_model.heads.gaussian import Array
-from samovar_model.heads.space import USUAL_VARIANCE, Space, singleness
+from samovar_model.heads.space import USUAL_VARIANCE, Space, class_shares, singleness
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +18,7 @@ class Clues:
     fewness: Array  # (…, 1, 1), of classes with examples; 0 at five
     spread: Array  # (…, 1, 1), of single examples, which cannot be held out
     cohesion: Array  # (…, 1, N), how much better than the others a class's examples find it
+    rarity: Array  # (…, 1, N), how much fewer examples it has than the others
 
     @classmethod
     def of(cls, space: Space, held_out: Array, members: Array) -> Self:
@@ -34,12 +35,14 @@ class Clues:
             return testable.mT @ values / (xp.sum(testable, axis=-2, keepdims=True) + 3)
 
         variance = xp.clip(space.variance, min=0.1) / USUAL_VARIANCE
+        smallness = 1 / xp.clip(counts, min=1)
         return cls(
             likeness=2 * mean(own),
             margin=mean(xp.tanh(6 * (own - rival))),
             fewness=4 / xp.clip(xp.sum(shown, axis=-1, keepdims=True), min=1) - 0.8,
             spread=(singleness(counts[..., 0, :]) * xp.log(variance))[..., None],
             cohesion=3 * ((own - mean(own)) * testable).mT @ members / (counts + 2),
+            rarity=3 * (smallness - smallness @ class_shares(counts).mT),
         )
 
 

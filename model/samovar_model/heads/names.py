@@ -25,25 +25,22 @@ _SPREAD = 0.12  # the variance of a task's names
 
 def initial_name_params() -> dict[str, NDArray[np.float64]]:
     return {
-        "name_centring": np.array([1.0, 0, 0]),
-        "name_testing": np.array([-0.5, 0]),
-        "name_trust": np.array([0, 1.5, 0, 0]),
-        "name_class_trust": np.zeros(2),
-        "name_weight": np.array([-1.3, 0.7, 0, 0, 0, 0, 0]),
-        "name_alone": np.zeros(3),
+        "name_centring": np.array([0.6, -0.3, -0.6]),
+        "name_testing": np.array([0.2, 0.3]),
+        "name_trust": np.array([0.0, 1.9, 0.5, 0.5]),
+        "name_weight": np.array([-1.2, 0.6, 0.1, -0.2, 0.6, 0.3, 0]),
+        "name_alone": np.array([-0.4, 0, 0]),
         "name_bias": np.array([1.0, 0, 0, 0, 0]),
-        "name_discount": np.zeros(3),
+        "name_discount": np.array([-0.1, -0.3, -0.3]),
     }
 
 
 @dataclass(frozen=True, eq=False)
 class Names:
-    directions: Array  # (…, N, T), each name less their mean, which holds only the prompt
+    weights: Array  # (…, N, T), the names' part of the classifier
     centre: Array  # (…, 1, T), of the task's images. Without it some names win on any image
-    spread: Array  # (…, 1, 1), how far apart the names lie
     agreement: Array  # (…, 1, 1), how much better than chance they classify the examples
     trust: Array  # (…, 1, 1), from 0 to 1
-    class_trust: Array  # (…, 1, N)
     unshown: Array  # (…, 1, 1), the share of classes that have no examples
 
     @classmethod
@@ -53,7 +50,7 @@ class Names:
         means, counts = class_means(images, members)
         shares, counts = class_shares(counts)[..., None, :], counts[..., None, :]  # (…, 1, N)
         unshown = 1 - xp.mean(xp.clip(counts, max=1), axis=-1, keepdims=True)
-        directions = names - xp.mean(names, axis=-2, keepdims=True)
+        directions = names - xp.mean(names, axis=-2, keepdims=True)  # the mean is only the prompt
         variance = xp.sum(directions**2, axis=(-2, -1), keepdims=True) / max(n_way - 1, 1)
         spread = xp.log(variance / _SPREAD + 0.02)
         centring = sigmoid(weigh(params["name_centring"], 1, clues.fewness, unshown))
@@ -64,33 +61,20 @@ class Names:
         scores = log_softmax(sharpness * (images - centre) @ directions.mT) + math.log(n_way)
         ratios = xp.sum(scores * members, axis=-2, keepdims=True) / xp.clip(counts, min=1)
         ratios = xp.clip(ratios, min=-4)  # one wrong name must not outweigh many right ones
-        matches = 30 * (xp.vecdot(means, names)[..., None, :] - _MATCH)
-        ratio, match = ratios @ shares.mT, matches @ shares.mT
-
-        agreement = ratio / math.log(n_way + 1)
+        agreement = ratios @ shares.mT / math.log(n_way + 1)
+        match = 30 * (shares @ xp.vecdot(means, names)[..., None] - _MATCH)
         amount = xp.sqrt(xp.sum(counts / (counts + 1), axis=-1, keepdims=True))
-        odds = weigh(params["name_trust"], 1, 2 * amount * agreement, match, spread)
-        class_odds = odds + weigh(params["name_class_trust"], ratios - ratio, matches - match)
-        # A class with no examples has nothing else to go by.
-        class_trust = xp.where(counts > 0, sigmoid(class_odds), 1.0)
-        return cls(directions, centre, spread, agreement, sigmoid(odds), class_trust, unshown)
+        trust = sigmoid(weigh(params["name_trust"], 1, 2 * amount * agreement, match, spread))
 
-    def weights(self, params: Params, clues: Clues, counts: Array) -> Array:
-        """How much each name counts beside so many examples (…, N)."""
-        xp = array_namespace(counts)
-        beside_examples = weigh(
-            params["name_weight"],
-            1,
-            xp.clip(counts, min=1) ** -0.5,
-            1 - xp.clip(counts, max=1),
-            self.spread,
-            self.agreement,
-            self.unshown,
-            clues.margin,
-        )
-        alone = weigh(params["name_alone"], 1, self.spread, 4 / counts.shape[-1] - 0.8)
-        log_weights = xp.where(self.unshown < 1, beside_examples, alone)
-        return _SHARPNESS * self.class_trust * xp.exp(log_weights)
+        # These follow the support set's counts in the posterior too. Were they to fall with the
+        # queries, the KL term would keep them from falling at all.
+        of_class = xp.clip(counts, min=1) ** -0.5, 1 - xp.clip(counts, max=1)
+        of_task = spread, agreement, unshown, clues.margin
+        beside_examples = weigh(params["name_weight"], 1, *of_class, *of_task)
+        alone = weigh(params["name_alone"], 1, spread, 4 / n_way - 0.8)
+        weights = _SHARPNESS * xp.exp(xp.where(unshown < 1, beside_examples, alone))
+        weights = xp.where(counts > 0, trust * weights, weights)  # untested, it is all there is
+        return cls(weights.mT * directions, centre, agreement, trust, unshown)
 
     def discount(self, params: Params) -> Array:
         """The log of what the examples still count for, since true names repeat some of it."""

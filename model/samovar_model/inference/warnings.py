@@ -16,7 +16,7 @@ from samovar_model.inference.support import Support
 _MOST_OF_A_KIND = 10
 _SAME_PICTURE = 0.04  # cosine distance, as a share of the support set's spread
 _FEWEST_TO_JUDGE = 3  # examples in a class
-_CLEARLY_BETTER = 0.02, 0.02  # cosine to a name: always, and more over √examples
+_CLEARLY_BETTER = 0.01, 0.02  # cosine to a name: always, and more over √examples
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +91,8 @@ class Diagnosis:
         excess = (
             matches - np.maximum.outer(own, own) - _CLEARLY_BETTER[0] - _CLEARLY_BETTER[1] * noise
         )
-        for name in np.argsort(-excess.max(0), kind="stable"):
-            if excess[other := excess[:, name].argmax(), name] > 0:
+        for name in np.argsort(-excess.max(0), kind="stable").tolist():
+            if excess[other := int(excess[:, name].argmax()), name] > 0:
                 yield Finding(
                     "suspect_name",
                     f"The name {self._name(name)} fits the examples of {self._name(other)} "

@@ -71,8 +71,11 @@ def _draw_batch(
     images: ImageSet, settings: EpisodeSettings, count: int, random: Randomness
 ) -> Episodes:
     domain = images.domains[random.host.integers(len(images.domains))]
+    has_rare_class = False
     if settings.varied and _happens(settings.large_share, random):
         settings, domain = _enlarge(images, settings, domain, random)
+    elif settings.varied and (has_rare_class := _happens(settings.rare_share, random)):
+        settings = settings.model_copy(update={"n_way": min(settings.n_way, 4)})
     n_way = min(settings.n_way, len(domain))
     if settings.varied:
         n_way = int(random.host.integers(2, n_way + 1))
@@ -93,9 +96,11 @@ def _draw_batch(
 
     ways = torch.arange(n_way, device=random.device)
     if settings.varied:
-        shots = torch.as_tensor(
-            _vary_shots(n_way, settings.n_shot, random.host), device=ways.device
-        )
+        if has_rare_class:
+            shots = torch.where(ways == 0, 1, settings.n_shot)
+        else:
+            varied = _vary_shots(n_way, settings.n_shot, random.host)
+            shots = torch.as_tensor(varied, device=ways.device)
         shown = random.uniform(n_way).argsort() < n_shown if n_shown < n_way else True
         support = ways.repeat_interleave(shots.minimum(sizes[0] - settings.n_query) * shown)
     else:

@@ -78,7 +78,7 @@ def load_images(split: Split, recipe: Recipe, device: torch.device) -> ImageSet:
         pixels = _read_all(sources, lambda data, box: preprocess(data, recipe.image_size, box=box))
         return ImageSet.of(pixels.to(device), sizes)
 
-    with closing(Embedder(_open(recipe.backbone, recipe, device))) as embedder:
+    with closing(Embedder(open_backbone(recipe.backbone, recipe, device))) as embedder:
         images = ImageSet.of(_read_all(sources, partial(_features, embedder)).to(device), sizes)
         if not recipe.head.reads_names:
             return images
@@ -89,7 +89,7 @@ def load_images(split: Split, recipe: Recipe, device: torch.device) -> ImageSet:
         return replace(images, names=names, codes=codes)
 
 
-def _open(spec: BackboneSpec, recipe: Recipe, device: torch.device) -> Backbone:
+def open_backbone(spec: BackboneSpec, recipe: Recipe, device: torch.device) -> Backbone:
     """On this process's own device, or on the CPU where only torch can use the GPU."""
     folder = Bundle.load(recipe.start_from).folder if recipe.start_from else Path()
     try:
@@ -135,7 +135,7 @@ def _features(embedder: Embedder, data: bytes, box: Box | None) -> NDArray[Any]:
         (embedding,) = embedder.embed([Query(data, box)])
         if isinstance(embedding, InputError):
             raise embedding
-        return embedder.features([embedding])[0]
+        return embedding.values
 
     return _cached(embedder, data + (repr(box).encode() if box else b""), extract)
 
