@@ -94,8 +94,8 @@ def _shares(pixels: Box | None) -> Box | None:
 
 
 def main(folder: Path) -> None:
-    files = {f"examples/good/{n}.jpg": plate(n) for n in range(10)}
-    files |= {f"defects/{kind}/{n}.jpg": plate(n, kind) for kind in DEFECTS for n in range(2)}
+    files = {f"{job}/good/{n}.jpg": plate(n) for job in ("good-only", "mixed") for n in range(10)}
+    files |= {f"mixed/{kind}/{n}.jpg": plate(n, kind) for kind in DEFECTS for n in range(2)}
     for n, defect in enumerate([None, "scratch", None, "rust"], 1):
         files[f"line/part-{n}.jpg"] = plate(100 + n, defect)
     marks = {f"marks/{mark}/{n}.jpg": carton(n, mark) for mark in MARKS for n in range(3)}

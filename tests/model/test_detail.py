@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from parts import carton, plate, small_detail  # noqa: F401
+from parts import carton, plate
 from samovar_model import Embedding, Example, Predictor, Query
 from samovar_model.errors import InputError
 
@@ -15,7 +15,7 @@ MARKS = "flammable", "recycle", "first_aid"
 
 
 @pytest.fixture(scope="module")
-def predictor(small_detail):  # noqa: F811
+def predictor(small_detail):
     with Predictor(small_detail) as predictor:
         yield predictor
 
@@ -40,6 +40,15 @@ def test_good_examples_alone_find_a_defect(predictor):
     assert [answer.unknown for answer in answers] == [False, False, True, True]
     for answer, (_, box) in zip(answers[2:], drawn[2:], strict=True):
         assert peaks_in(answer.evidence, box)
+
+
+def test_a_turned_part_is_a_defect_only_where_the_examples_are_aligned(predictor):
+    turned = [plate(100, None, 90)[0], plate(100, "rust", 90)[0]]
+    any_way = [
+        ("ok", plate(seed, None, angle)[0]) for seed, angle in enumerate([0, 35, 130, 200, 335])
+    ]
+    free, aligned = (predictor.classify(s, turned).predictions for s in (any_way, plates("ok")))
+    assert [answer.unknown for answer in free + aligned] == [False, True, True, True]
 
 
 def test_a_query_is_searched_only_within_its_box(predictor):
@@ -71,6 +80,12 @@ def test_boxed_examples_find_the_object_in_a_whole_query(predictor):
     answers = predictor.classify(support, [i for i, _ in drawn], explain=True).predictions
     assert tuple(answer.label for answer in answers) == MARKS
     assert all(peaks_in(a.evidence, box) for a, (_, box) in zip(answers, drawn, strict=True))
+
+
+def test_a_boxed_query_is_classified_by_its_box(predictor):
+    support = [Example(mark, *carton(seed, mark)) for mark in MARKS for seed in range(2)]
+    answers = predictor.classify(support, [Query(*carton(101, mark)) for mark in MARKS])
+    assert tuple(answer.label for answer in answers.predictions) == MARKS
 
 
 def test_ordinary_classes_need_no_boxes(predictor, example_support):

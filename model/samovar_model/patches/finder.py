@@ -59,4 +59,4 @@ def mark(grid: Patches, weights: Floats | NDArray[np.bool]) -> Floats:
 
 def vectors(grid: Patches) -> Floats:
     """(K, R, C, D) to (R, C, F)."""
-    return np.concat(grid, axis=-1).astype(np.float32) / LENGTH
+    return np.divide(np.concat(grid, axis=-1), LENGTH, dtype=np.float32)

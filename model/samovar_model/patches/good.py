@@ -16,11 +16,10 @@ from samovar_model.patches.bank import Bank
 from samovar_model.patches.base import Workers
 from samovar_model.patches.maps import highest
 
-_BANK_IMAGES = 16  # the bank holds as many patches as these have
-_MOST_HELD_OUT = 40
-_MOST_COPIES = 30
-_PROBES = 3  # examples that are turned to see whether angles vary
-_TURNED_IS_STRANGE = 0.15  # by this much in its score
+_BANK_IMAGES = 32  # the bank holds at most as many patches as these have
+_AT_ONCE = 4
+_PROBED, _CLEARLY_NEARER = 10, 1.15  # see `_angles_vary`
+_LONE_EXAMPLE = 1.3  # another part strays this much more than a turned copy does
 
 # How scores spread among good parts before any are seen, and how many examples that is worth.
 _USUAL_SPREAD, _USUAL_SPREAD_WEIGHT = 0.15, 8
@@ -54,61 +53,62 @@ class Tolerance:
         return np.asarray((distances - floor) / (1.5 * math.exp(self.limit) - floor))
 
 
-def learn(workers: Workers, scans: Sequence[Scan]) -> tuple[Bank, list[Floats]]:
-    """The bank of good examples, and the first few's maps, each against the bank without it."""
-    grids = [scan.patches for scan in scans]
-    most = _BANK_IMAGES * workers.backbone.n_patches
-    bank = _grown(workers, Bank.of(grids[:1], [0]), list(enumerate(grids))[1:], most)
-    if len(scans) == 1:
-        copies = _copies(workers, scans)
-        turned = Bank.of([grid for _, grid in copies], [0] * len(copies))
-        stand_in = turned.distances(workers.backbone, grids[0])
-        return _grown(workers, bank, copies, most), [stand_in]
-    held_out = _held_out(workers, bank, grids)
-    if _angles_vary(workers, bank, scans, held_out):
-        bank = _grown(workers, bank, _copies(workers, scans), most)
-        held_out = _held_out(workers, bank, grids)
-    return bank, held_out
+def learn(workers: Workers, scans: Sequence[Scan]) -> tuple[Bank, dict[int, Floats]]:
+    """The bank of good examples; and for some of them, their maps against a bank without them."""
+    if len(scans) > _BANK_IMAGES:
+        return _thinned(workers, scans)
+    backbone, grids = workers.backbone, [scan.patches for scan in scans]
+    copies = _copies(workers, scans)
+    owners = [*range(len(grids)), *(owner for owner, _ in copies)]
+    bank = Bank.of([*grids, *(grid for _, grid in copies)], owners)
+    if len(scans) == 1:  # its turned copies stand in for other examples
+        turned = Bank.of([grid for _, grid in copies], owners[1:])
+        return bank, {0: _LONE_EXAMPLE * turned.distances(backbone, grids[0])}
+    maps = workers.map(lambda n: bank.without(n).distances(backbone, grids[n]), range(len(grids)))
+    return bank, dict(enumerate(maps))
 
 
-def _grown(workers: Workers, bank: Bank, images: Sequence[tuple[int, Patches]], most: int) -> Bank:
-    """A few images at a time, whatever the number of cores, so that the bank is always the same."""
-    for start in range(0, len(images), 2):
-        pair = images[start : start + 2]
-        maps = workers.map(partial(bank.distances, workers.backbone), [grid for _, grid in pair])
-        for (owner, grid), distances in zip(pair, maps, strict=True):
-            bank = bank.joined(grid, owner, distances, most=most)
-    return bank
+def _thinned(workers: Workers, scans: Sequence[Scan]) -> tuple[Bank, dict[int, Floats]]:
+    """Of more examples than the bank has room for, keep the rarest patches.
 
-
-def _held_out(workers: Workers, bank: Bank, grids: Sequence[Patches]) -> list[Floats]:
-    def against_others(owner: int) -> Floats:
-        return bank.without(owner).distances(workers.backbone, grids[owner])
-
-    return workers.map(against_others, range(min(len(grids), _MOST_HELD_OUT)))
-
-
-def _angles_vary(
-    workers: Workers, bank: Bank, scans: Sequence[Scan], held_out: Sequence[Floats]
-) -> bool:
-    """Whether an example, turned a quarter, is about as like the others as it was."""
-
-    def gain(owner: int) -> float:
-        grid = _turned(workers.backbone, scans[owner], 90)
-        return score(bank.without(owner).distances(workers.backbone, grid)) - score(held_out[owner])
-
-    return bool(np.mean(workers.map(gain, range(min(len(scans), _PROBES)))) < _TURNED_IS_STRANGE)
+    Taking an example out of such a bank would leave gaps, so the last ones are measured before they
+    join. They come a fixed number at a time, so that the number of cores changes nothing.
+    """
+    most, held_out = _BANK_IMAGES * workers.backbone.n_patches, {}
+    bank = Bank.of([scan.patches for scan in scans[:_AT_ONCE]], range(_AT_ONCE))
+    for start in range(_AT_ONCE, len(scans), _AT_ONCE):
+        grids = [scan.patches for scan in scans[start : start + _AT_ONCE]]
+        maps = workers.map(partial(bank.distances, workers.backbone), grids)
+        for owner, (grid, distances) in enumerate(zip(grids, maps, strict=True), start):
+            bank, held_out[owner] = bank.joined(grid, owner, distances, most=most), distances
+    return bank, dict(list(held_out.items())[-_BANK_IMAGES // 2 :])
 
 
 def _copies(workers: Workers, scans: Sequence[Scan]) -> list[tuple[int, Patches]]:
-    step = 45 if 7 * len(scans) <= _MOST_COPIES else 90
-    turns = [(owner, angle) for owner in range(len(scans)) for angle in range(step, 360, step)]
+    """Turned copies and their owners, if the parts' angles vary or one example cannot tell."""
 
     def copy(turn: tuple[int, int]) -> tuple[int, Patches]:
         owner, angle = turn
         return owner, _turned(workers.backbone, scans[owner], angle)
 
-    return workers.map(copy, turns[:_MOST_COPIES])
+    groups = (90, 180, 270), (45, 135, 225, 315)
+    turns = [(owner, angle) for group in groups for owner in range(len(scans)) for angle in group]
+    turns = turns[: _BANK_IMAGES - len(scans)]
+    probes = workers.map(copy, turns[:3])
+    if len(scans) > 1 and not _angles_vary(workers, scans, [grid for _, grid in probes]):
+        return []
+    return probes + workers.map(copy, turns[3:])
+
+
+def _angles_vary(workers: Workers, scans: Sequence[Scan], turned: Sequence[Patches]) -> bool:
+    """Whether any example is clearly more like a turned copy of the first than like the first."""
+    views = [Bank.of([grid], [0]) for grid in (scans[0].patches, *turned)]
+
+    def gain(scan: Scan) -> float:
+        means = [view.distances(workers.backbone, scan.patches).mean() for view in views]
+        return float(means[0] / min(means))
+
+    return max(workers.map(gain, scans[1:_PROBED])) > _CLEARLY_NEARER
 
 
 def _turned(backbone: PatchBackbone, scan: Scan, angle: int) -> Patches:

@@ -64,7 +64,7 @@ class GoodOnlyFit(PatchFit):
     @classmethod
     def of(cls, fit_head: FitHead, workers: Workers, support: SupportSet) -> Self:
         bank, held_out = learn(workers, [Scan.of(example) for example in support.embeddings])
-        return cls(fit_head(support), bank, Tolerance.of([*map(score, held_out)]))
+        return cls(fit_head(support), bank, Tolerance.of([*map(score, held_out.values())]))
 
     def _answer(self, workers: Workers, scans: Sequence[Scan], options: Options) -> Answers:
         parts = workers.map(partial(Inspection.of, workers, self.bank), scans)
@@ -105,7 +105,8 @@ class DefectFit(PatchFit):
             others = background.finder(np.delete(marks, row, axis=0), np.delete(kind_of, row))
             return defects[row].weighed(others).score
 
-        good_scores = [part.weighed(known).score for part in map(Inspection, good_scans, held_out)]
+        passed = (Inspection(good_scans[row], distances) for row, distances in held_out.items())
+        good_scores = [part.weighed(known).score for part in passed]
         tolerance = Tolerance.of(good_scores)
         weights = posterior(good_scores, workers.map(unseen, range(len(defects))))
 
