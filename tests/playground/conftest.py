@@ -130,7 +130,7 @@ class Playground:
             if index >= self.classes.count():
                 self.button("Add a class").click()
             card = self.classes.nth(index)
-            self.rename(card, label)
+            card.get_by_label("Class name").fill(label)  # the click that follows ends the rename
             files = {f"{colour}{seed}.png": self._picture(colour, seed) for seed in range(3)}
             self.pick(card.get_by_label("Add examples"), files)
             expect(card.locator(".example")).to_have_count(3)

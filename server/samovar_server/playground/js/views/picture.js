@@ -4,6 +4,7 @@ import { urlOf } from "../files/pictures.js";
 import { $, element } from "./dom.js";
 
 const HEAT = [255, 40, 0];
+const STRONG = 0.5; // evidence, which runs from 0 to 1
 const shown = new WeakMap(); // element → its picture
 
 /** `whole` shows all of the image, and otherwise it fills the square. */
@@ -32,7 +33,9 @@ export function showBox(host, box) {
 
 export function showEvidence(host, evidence) {
   $("canvas", host)?.remove();
-  showBox(host, evidence?.box);
+  // Every map has a peak, but a box around a faint one would point at nothing.
+  const isStrong = evidence?.map.some((row) => row.some((value) => value >= STRONG));
+  showBox(host, isStrong ? evidence.box : null);
   if (!evidence) return;
   const { map } = evidence;
   const [width, height] = [map[0].length, map.length];
