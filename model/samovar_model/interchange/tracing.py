@@ -76,7 +76,7 @@ class Traced:
     __matmul__, __rmatmul__ = partialmethod(_left, "matmul"), partialmethod(_right, "matmul")
     __gt__, __lt__ = partialmethod(_left, "greater"), partialmethod(_right, "greater")
     __ge__, __le__ = partialmethod(_left, "greater_equal"), partialmethod(_right, "greater_equal")
-    __eq__ = partialmethod(_left, "equal")  # type: ignore[assignment]
+    __eq__ = partialmethod(_left, "equal")
     __pow__, __neg__ = partialmethod(_left, "pow"), partialmethod(_left, "negative")
 
 
