@@ -51,6 +51,15 @@ def test_a_turned_part_is_a_defect_only_where_the_examples_are_aligned(predictor
     assert [answer.unknown for answer in free + aligned] == [False, True, True, True]
 
 
+def test_many_good_examples_stay_within_the_bank(predictor):
+    values = [embedding.values for embedding in predictor.embed_each(plates("ok"))]
+    support = [("ok", Embedding(bytes([n]), values[n % 5])) for n in range(60)]
+    full, larger = predictor.fit(support[:32]), predictor.fit(support)
+    assert larger.nbytes < 1.2 * full.nbytes
+    seen, rusty = larger.classify([plate(4)[0], plate(100, "rust")[0]]).predictions
+    assert rusty.unknown and not seen.unknown
+
+
 def test_a_query_is_searched_only_within_its_box(predictor):
     image, (left, top, right, bottom) = plate(100, "rust")
     around, beside = (left - 0.1, top - 0.1, right + 0.1, bottom + 0.1), (right + 0.1, 0, 1, 1)

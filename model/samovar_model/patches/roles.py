@@ -26,7 +26,7 @@ _SAME_BULK = 1.25  # how much farther their bulk may be from the other classes t
 def good_class(workers: Workers, scans: Sequence[Scan], classes: NDArray[np.intp]) -> int | None:
     """A class with no boxes, of one kind of part, that the others show too, with something more."""
     counts = np.bincount(classes)
-    boxed = {number for number, scan in zip(classes, scans, strict=True) if scan.is_boxed}
+    boxed = {number for number, scan in zip(classes.tolist(), scans, strict=True) if scan.is_boxed}
     if len(counts) > _MOST_CLASSES or len(boxed) == len(counts):
         return None
     contrasts = {
