@@ -26,6 +26,7 @@ NAMES = {
     "wrong": "each class under another's name",
     "only": "names, and no examples",
 }
+NAMES_WEIGHT = 0.35  # beside the probe; of those tried, the best log-loss on the training domains
 console = Console(stderr=True)
 
 
@@ -87,22 +88,25 @@ def peers(family, items, mode):
     def by_names(episode):
         return x[episode.queries] @ np.stack([read(name) for name in episode.names(mode)]).T
 
-    def adding(*logits):
+    def by_both(episode):
+        return by_examples(episode) + NAMES_WEIGHT * by_names(episode)
+
+    def answering(rule):
         def answer(episode):
-            total = sum(part(episode) for part in logits)
-            likeness = total if mode == "only" else x[episode.queries] @ x[episode.support].T
-            return Answers(softmax(total, axis=1), novelty=-likeness.max(1))
+            logits = rule(episode)
+            likeness = logits if mode == "only" else x[episode.queries] @ x[episode.support].T
+            return Answers(softmax(logits, axis=1), novelty=-likeness.max(1))
 
         return answer
 
     if family == "dinov2":
-        return {} if mode == "only" else {"DINOv2-small, probe": adding(by_examples)}
+        return {} if mode == "only" else {"DINOv2-small, probe": answering(by_examples)}
     read = cache(peer.read)
-    alone = {"SigLIP 2, names only": adding(by_names)}
+    alone = {"SigLIP 2, names only": answering(by_names)}
     if mode == "only":
         return alone
-    both = {"SigLIP 2, probe and names": adding(by_examples, by_names)}
-    return {"SigLIP 2, probe": adding(by_examples)} | alone | both
+    both = {"SigLIP 2, probe and names": answering(by_both)}
+    return {"SigLIP 2, probe": answering(by_examples)} | alone | both
 
 
 def score(answer, domains, title):
