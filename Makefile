@@ -23,6 +23,7 @@ lint: .venv/developing
 # make bench IMAGES=path/to/photos; without IMAGES it varies the example images.
 bench: .venv/developing
 	$(BIN)/python benchmarks/speed.py $(IMAGES)
+	$(BIN)/python benchmarks/detail.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

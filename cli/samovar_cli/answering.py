@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
@@ -78,6 +79,17 @@ def prepare(
 ) -> "samovar_client.Prepared":
     with progress("Reading the examples"):
         return client.prepare([(str(item.label), item) for item in examples])
+
+
+def download(url: str, name: str, revision: int | None, file: Path) -> tuple[int, str]:
+    """Write a saved classifier's zip, and give its revision and the name of the service's model."""
+    from samovar_client import SamovarClient
+
+    with SamovarClient(url) as client:
+        classifier = client.classifier(name)
+        number = classifier.info(revision=revision).revision
+        classifier.export_zip(file, revision=number)
+        return number, client.info().model.name
 
 
 def load(model: str | None, device: str) -> Predictor:

@@ -115,7 +115,9 @@ def evaluate(
         else:
             if classifier is not None:
                 folder = Path(stack.enter_context(TemporaryDirectory())) / "export.zip"
-                number, served = _export(url, classifier, revision[0] if revision else None, folder)
+                number, served = answering.download(
+                    url, classifier, revision[0] if revision else None, folder
+                )
                 model = model or [served]
             assert folder is not None
             models = model or ["default"]
@@ -160,17 +162,6 @@ def _targets(entries: list[str]) -> dict[str, float]:
         _require(label and 0 < share <= 1, "expected LABEL=SHARE, as in defect=0.95", "--recall")
         targets[label] = share
     return targets
-
-
-def _export(url: str, name: str, revision: int | None, file: Path) -> tuple[int, str]:
-    """Write a saved classifier's zip, and give its revision and the name of the service's model."""
-    from samovar_client import SamovarClient
-
-    with SamovarClient(url) as client:
-        classifier = client.classifier(name)
-        number = classifier.info(revision=revision).revision
-        classifier.export_zip(file, revision=number)
-        return number, client.info().model.name
 
 
 def _saved_at(

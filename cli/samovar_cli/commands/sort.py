@@ -89,7 +89,7 @@ def sort(
     with ExitStack() as stack:
         if saved:
             support = Path(stack.enter_context(TemporaryDirectory())) / "saved.zip"
-            served = _download(url, saved, support)
+            _, served = answering.download(url, saved, None, support)
             model = model or served
         # Under Ray, each worker has a core, and the classifier brings these settings with it.
         threads = 1 if parquet else None
@@ -148,15 +148,6 @@ def _same(a: Path, b: Path) -> bool:
 
 def _within(inner: Path, outer: Path) -> bool:
     return inner.resolve().is_relative_to(outer.resolve())
-
-
-def _download(url: str, name: str, file: Path) -> str:
-    """Fetch a saved classifier's export, and give the name of the service's model."""
-    from samovar_client import SamovarClient
-
-    with SamovarClient(url) as client:
-        client.classifier(name).export_zip(file)
-        return client.info().model.name
 
 
 def _find(pile: Path, apart: list[Path]) -> list[Item]:
