@@ -121,7 +121,7 @@ def test_features_are_servings_and_are_extracted_once(tmp_path, write_classes, m
     features = load_images(split, recipe, CPU).inputs
     with Predictor("fast") as predictor:
         served = predictor.embed([path.read_bytes() for path in sorted(data.glob("*/*"))])
-    assert np.array_equal(features, [embedding.values for embedding in served])
+    assert np.array_equal(features, served)
 
     monkeypatch.delattr(Embedder, "embed")
     moved = find_splits(data.rename(tmp_path / "moved"), DataSettings(validation_share=0)).train
