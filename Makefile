@@ -1,7 +1,7 @@
 # Each target sets up what it needs in .venv, with the versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
 .PHONY: demo serve test lint bench
 
@@ -12,7 +12,7 @@ serve: .venv/serving
 	$(BIN)/samovar serve
 
 test: .venv/developing
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -19,7 +19,7 @@ from samovar_model.inference.sampling import Doubles
 _COMPARED = 2000  # images that stand for a larger pile, and are compared in pairs
 _SHARPNESS = 1.5  # a power of the cosine, so that a label speaks less for distant images
 _REVISED = 50  # the first picks, each of which is made again in the light of the others
-_LEAST_DOUBT = 0.05  # a sure answer may be wrong while a class has no example
+_LEAST_DOUBT = 0.5  # a sure answer may be wrong while a class has no example
 
 
 def doubt_of(answers: Answers) -> Doubles:
