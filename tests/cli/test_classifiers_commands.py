@@ -141,7 +141,7 @@ def test_mistakes_are_explained(classifiers):
         (["classify", "part", "support"], "'part'"),
         (["add", "parts", "support/red/1.png"], "need a label"),
         (["import", "parts", "gone.zip"], "gone.zip"),
-        (["import", "parts", "support/red/1.png"], "no zip file"),
+        (["import", "parts", "support/red/1.png"], "not in the zip format"),
     ]:
         run = classifiers(*arguments)
         assert (run.status != 0, message in run.err) == (True, True), run.err

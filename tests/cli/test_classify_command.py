@@ -255,7 +255,7 @@ def test_warnings_go_to_stderr_and_name_the_files(classify, paint):
     [
         ("missing", "cannot read the folder missing"),
         ("support/red", "support/red has no class folders"),
-        ("support/red/1.png", "support/red/1.png is no zip file"),
+        ("support/red/1.png", "support/red/1.png is cut short, or is not in the zip format"),
         ("support", r"support/red/\x1b.png: the file is empty"),
     ],
 )
