@@ -88,16 +88,19 @@ def classify_to_parquet(
     if not (paths := _list(source, prefix, note)):
         raise InputError(f"{pile} has no images")
 
-    batches = -(-len(paths) // _BATCH)
-    ray.data.from_arrow(pyarrow.table({"path": paths})).repartition(
-        min(batches, max(256, batches // 64))
-    ).map_batches(
+    step = max(_BATCH, min(len(paths) // 256, 64 * _BATCH))
+    blocks = [pyarrow.table({"path": paths[n : n + step]}) for n in range(0, len(paths), step)]
+    files = ray.data.from_arrow(blocks)
+    # Left to itself, Ray keeps cores back for the writing, which needs next to none.
+    workers = max(1, min(len(blocks), int(ray.available_resources().get("CPU", 0))))
+    files.map_batches(
         ClassifyBatch,
         fn_constructor_args=[classifier, source],
         fn_constructor_kwargs=options,
         batch_size=_BATCH,
+        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers),
         num_cpus=1,
-    ).write_parquet(folder, filesystem=target)
+    ).write_parquet(folder, filesystem=target, ray_remote_args={"num_cpus": 0})
 
     verdicts = pyarrow.dataset.dataset(folder, filesystem=target).to_table(["verdict"])["verdict"]
     return Counter(verdicts.fill_null("failed").to_pylist())
