@@ -1,5 +1,5 @@
 # `docker compose up` serves on the CPU at http://127.0.0.1:8000.
-# For a GPU or PostgreSQL, add a file from deploy/: see docs/deployment.md.
+# For a GPU or PostgreSQL, add a file from deploy/: see docs/guides/production.md.
 name: samovar
 
 services:

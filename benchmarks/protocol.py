@@ -1,4 +1,4 @@
-"""The episodes and the measures of docs/accuracy.md. Images are numbered across all domains."""
+"""The episodes and measures of docs/background/accuracy.md. Images are numbered across domains."""
 
 import random
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-# Prometheus alerts for Samovar: name this file under `rule_files`. See docs/operations.md.
+# Prometheus alerts for Samovar: name this file under `rule_files`. See docs/reference/service.md.
 #
 # Drift is the last hour against the day before it, once each has 100 answers. The margins are
 # starting points: set them from what your classifiers show on ordinary days.

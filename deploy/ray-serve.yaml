@@ -1,4 +1,4 @@
-# Samovar on a Ray cluster: `serve run deploy/ray-serve.yaml`. See docs/deployment.md.
+# Samovar on a Ray cluster: `serve run deploy/ray-serve.yaml`. See docs/guides/production.md.
 # Set SAMOVAR_DATABASE, and SAMOVAR_API_KEY if you use one, in every node's environment.
 
 http_options:

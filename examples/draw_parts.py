@@ -1,4 +1,4 @@
-"""Draw the inspection job of docs/inspection.md: python examples/draw_parts.py FOLDER
+"""Draw the inspection job of docs/guides/inspection.md: python examples/draw_parts.py FOLDER
 
 The parts are brushed steel plates on a mat. The cartons each carry one small handling mark.
 """

@@ -1,4 +1,4 @@
-"""Redraw the pictures of docs/inspection.md: `python docs/images/inspection.py parts`.
+"""Redraw the pictures of docs/guides/inspection.md: `python docs/images/inspection.py parts`.
 
 The folder is the one that examples/draw_parts.py wrote.
 """

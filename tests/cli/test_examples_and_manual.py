@@ -45,7 +45,7 @@ def run_python(code, url):
 
 
 def run_commands(samovar, model):
-    for line in of_model("".join(blocks("cli.md", "sh")).splitlines(), model):
+    for line in of_model("".join(blocks("reference/cli.md", "sh")).splitlines(), model):
         run = samovar(*shlex.split(line)[1:])
         assert run.status == 0, run.err
     return run
@@ -82,11 +82,11 @@ def test_the_demo(capsys):
 
 
 def test_the_client_s_page(default_url):
-    run_python(of_model(blocks("client.md", "python"), "default"), default_url)
+    run_python(of_model(blocks("reference/client.md", "python"), "default"), default_url)
     assert Path("tea.zip").exists()
 
 
-@pytest.mark.parametrize("page", ["../README.md", "library.md"])
+@pytest.mark.parametrize("page", ["../README.md", "guides/library.md"])
 def test_python_on_other_pages(default_url, page):
     names = run_python(blocks(page, "python"), default_url)
     assert "cup" in [prediction.label for prediction in names["result"].predictions]
@@ -101,14 +101,14 @@ def test_the_recipe_for_hugging_face(default_url, monkeypatch, tmp_path):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
 
-    names = run_python(blocks("recipes.md", "python")[:1], default_url)
+    names = run_python(blocks("guides/integrations.md", "python")[:1], default_url)
 
     assert list(names["rest"]["predicted"]) == ["cup"] * 2 + ["samovar"] * 2 + ["teapot"] * 2
     assert names["accuracy"] == 1
 
 
 def test_the_recipe_for_label_studio(default_url):
-    run_python(blocks("recipes.md", "python")[1:], default_url)
+    run_python(blocks("guides/integrations.md", "python")[1:], default_url)
 
     choices = ElementTree.parse("interface.xml").find("Choices")
     cactus, jug, *others = json.loads(Path("tasks.json").read_text())
@@ -130,7 +130,7 @@ def test_names_in_the_manual_and_in_a_saved_classifier(samovar, serve):
     cactus, cup = (f"examples/images/queries/{name}.jpg" for name in ("cactus", "cup"))
     assert re.search(r"cactus\.jpg +cactus ", run_commands(samovar, "best").out)
     with serve(model="best") as url, SamovarClient(url) as client:
-        [answer] = run_python(of_model(blocks("client.md", "python"), "best"), url)[
+        [answer] = run_python(of_model(blocks("reference/client.md", "python"), "best"), url)[
             "result"
         ].predictions
         assert (answer.label, answer.nearest) == ("cactus", None)
@@ -150,12 +150,16 @@ def test_names_in_the_manual_and_in_a_saved_classifier(samovar, serve):
 
 def test_evidence_in_the_manual(samovar, serve, small_detail):
     with serve(model=str(small_detail)) as url:
-        run_python(of_model(blocks("client.md", "python"), "detail"), url)
+        run_python(of_model(blocks("reference/client.md", "python"), "detail"), url)
         run_commands(lambda *words: samovar(*words[:3], "--url", url, *words[5:]), "detail")
     assert Path("seen/0001-jug.evidence.jpg").exists()
 
 
 def test_the_export_s_page(samovar):
-    (command,) = blocks("export.md", "sh")
+    (command,) = blocks("reference/export.md", "sh")
     assert samovar(*shlex.split(command)[1:]).status == 0
-    assert run_python(blocks("export.md", "python"), "")["labels"] == ["cup", "samovar", "teapot"]
+    assert run_python(blocks("reference/export.md", "python"), "")["labels"] == [
+        "cup",
+        "samovar",
+        "teapot",
+    ]

@@ -24,7 +24,7 @@ def reference(spec):
 
     @torch.no_grad()
     def views(pixels):
-        """(B, V, d), from the definitions in docs/method.md."""
+        """(B, V, d), from the definitions in docs/background/method.md."""
         mean, std = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
         inputs = ((torch.tensor(pixels) / 255 - mean) / std).permute(0, 3, 1, 2)
         result = model(inputs, output_hidden_states=True, output_attentions=True)

@@ -9,7 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-MANUAL = Path(__file__).parents[2] / "docs/deployment.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/production.md"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-gpu"]
 
 

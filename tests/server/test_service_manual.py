@@ -27,16 +27,16 @@ def run_commands(page, url, folder):
 
 
 def test_the_api_page(server_url, tmp_path):
-    [reply] = run_commands("docs/api.md", server_url, tmp_path)
+    [reply] = run_commands("docs/reference/api.md", server_url, tmp_path)
     assert (reply["labels"], reply["predictions"][0]["id"]) == (["cup", "teapot"], "cup.jpg")
 
 
 def test_the_classifiers_page(server_url, tmp_path):
-    *_, answer, copy = run_commands("docs/classifiers.md", server_url, tmp_path)
+    *_, answer, copy = run_commands("docs/reference/classifiers.md", server_url, tmp_path)
     assert answer["labels"] == ["cup", "samovar", "teapot"]
     assert (copy["name"], copy["n_examples"]) == ("tea-copy", 3)
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/reference/service.md").read_text()
     assert [s.name for s in fields(Settings) if f"`--{s.name.replace('_', '-')}`" not in page] == []

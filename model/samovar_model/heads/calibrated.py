@@ -1,4 +1,4 @@
-"""The head of the shipped models. docs/method.md gives the reason for each step.
+"""The head of the shipped models. docs/background/method.md gives the reason for each step.
 
 A class's weights have three parts: one along the mean of its examples, one along its name, and a
 bias. The learned numbers that set their sizes are few and independent of the features' width,

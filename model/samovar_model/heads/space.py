@@ -1,4 +1,4 @@
-"""The space that a support set gives the classifier. docs/method.md has the reason for each step.
+"""The space that a support set gives the classifier. docs/background/method.md explains each step.
 
 Features are V views, end to end. Each is damped where images vary in any domain, weighted by how
 well it serves this task, and whitened by this task's scatter.

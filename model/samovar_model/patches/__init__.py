@@ -1,6 +1,6 @@
 """Fits that read an image's patches, for small defects and small objects.
 
-docs/inspection.md gives the method. The support set alone decides which fit it gets.
+docs/guides/inspection.md gives the method. The support set alone decides which fit it gets.
 """
 
 import threading
