@@ -96,8 +96,6 @@ class Playground:
 
     def _wait_until_ready(self):
         expect(self.page.locator("body")).to_have_js_property("inert", False)
-        # Chromium drops keys until it has drawn the page.
-        self.page.evaluate("new Promise((go) => requestAnimationFrame(() => setTimeout(go)))")
 
     def wait_for_draft(self):
         """Until the page would let a user leave without a question."""

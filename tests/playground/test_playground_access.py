@@ -65,6 +65,23 @@ def test_the_keyboard_keeps_its_place(ui, picture):
         expect(ui.button(name)).to_be_focused()
 
 
+def test_a_redraw_in_the_background_leaves_the_focus_on_any_control(ui):
+    ui.teach(red="red", blue="blue")
+    moved, kinds = ui.page.evaluate("""async () => {
+        const { changedNow } = await import("./playground/js/state.js");
+        const moved = [], kinds = [];
+        for (const node of document.body.querySelectorAll("*")) {
+            node.focus();
+            if (document.activeElement !== node) continue;
+            changedNow();
+            kinds.push(node.localName);
+            if (document.activeElement !== node) moved.push(node.outerHTML);
+        }
+        return [moved, kinds];
+    }""")
+    assert moved == [] and {"a", "button", "input"} <= set(kinds)
+
+
 def test_on_a_phone_answers_come_into_view_and_a_tap_deletes_nothing(phone):
     phone.button("Try the example").tap()
     expect(phone.queries.first.locator(".verdict")).not_to_have_text("Waiting")

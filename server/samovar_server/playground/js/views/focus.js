@@ -1,8 +1,9 @@
 // The keyboard's place on the page, and text that is edited where it stands.
 
-const FOCUSABLE = ":is(button, input, textarea, [tabindex]):not(:disabled)";
+const FOCUSABLE = "a[href], button, input, select, summary, textarea, [tabindex]";
 
-const canFocus = (node) => node.matches(FOCUSABLE) && node.checkVisibility();
+const isUsable = (node) => node.checkVisibility() && !node.matches(":disabled");
+const canFocus = (node) => node.matches(FOCUSABLE) && isUsable(node);
 
 /** Redraw. If that moves or removes what has the focus, the focus stays as near as it can. */
 export function keepingFocus(redraw) {
@@ -12,7 +13,7 @@ export function keepingFocus(redraw) {
     nearby.push(node.nextElementSibling, node.previousElementSibling);
   }
   redraw();
-  const isKept = document.activeElement === focused && canFocus(focused);
+  const isKept = document.activeElement === focused && isUsable(focused);
   if (isKept || focused === document.body) return;
   for (const node of nearby.filter((node) => node?.isConnected)) {
     const target = [node, ...node.querySelectorAll(FOCUSABLE)].find(canFocus);
