@@ -79,7 +79,7 @@ def test_a_redraw_in_the_background_leaves_the_focus_on_any_control(ui):
         }
         return [moved, kinds];
     }""")
-    assert moved == [] and {"a", "button", "input"} <= set(kinds)
+    assert moved == [] and {"a", "button", "textarea"} <= set(kinds)
 
 
 def test_on_a_phone_answers_come_into_view_and_a_tap_deletes_nothing(phone):
