@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import shlex
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -86,7 +87,7 @@ def test_the_client_s_page(default_url):
     assert Path("tea.zip").exists()
 
 
-@pytest.mark.parametrize("page", ["../README.md", "guides/library.md"])
+@pytest.mark.parametrize("page", ["start.md", "guides/library.md"])
 def test_python_on_other_pages(default_url, page):
     names = run_python(blocks(page, "python"), default_url)
     assert "cup" in [prediction.label for prediction in names["result"].predictions]
@@ -95,6 +96,18 @@ def test_python_on_other_pages(default_url, page):
 def test_the_command_line_s_page(samovar, default_url, monkeypatch):
     monkeypatch.setenv("SAMOVAR_URL", default_url)
     assert re.search(r"jug\.jpg +jug ", run_commands(samovar, "default").out)
+
+
+def test_the_guide_to_sorting(samovar, monkeypatch, tmp_path):
+    monkeypatch.setattr("samovar_model.piles.features.user_cache_path", lambda *_, **__: tmp_path)
+    for line in "".join(blocks("guides/sorting.md", "sh")).splitlines():
+        program, *words = shlex.split(line)
+        if program == "samovar":
+            assert samovar(*words).status == 0
+        else:
+            subprocess.run([program, *words], check=True)
+    places = {file.stem: file.parent.name for file in Path("sorted").rglob("*.jpg")}
+    assert [places[name] for name in ("teapot", "jug", "cactus")] == ["teapot", "teapot", "cactus"]
 
 
 def test_the_recipe_for_hugging_face(default_url, monkeypatch, tmp_path):
