@@ -10,7 +10,6 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from samovar_model.backbones import Device, Embedder
 from samovar_model.backbones.base import fingerprint_of
-from samovar_model.backbones.patches import PatchBackbone
 from samovar_model.backbones.runtime import Arithmetic
 from samovar_model.bundle import HEAD_FILE, SHIPPED, Bundle
 from samovar_model.errors import InferenceError, InputError, ModelError
@@ -38,7 +37,7 @@ class Model:
         manifest, folder = self.bundle.manifest, self.bundle.folder.resolve()
         self._source = folder.name if folder.parent == SHIPPED.resolve() else folder
         backbone = manifest.backbone.open(
-            folder, manifest.image_size, machine.device, machine.precision
+            folder, manifest.image_size, machine.device, machine.precision, self.bundle.checksums
         )
         self.embedder = Embedder(
             backbone,
@@ -66,8 +65,8 @@ class Model:
             image_size=backbone.image_size,
             threads=self.embedder.threads,
             reads_text=backbone.reads_text and manifest.head.reads_names,
-            explains=backbone.explains,
-            embedding_bytes=self._embedding_bytes(),
+            explains=backbone.keeps_patches,
+            embedding_bytes=backbone.embedding_bytes(self.n_features),
         )
 
     def try_one_image(self) -> int:
@@ -76,12 +75,6 @@ class Model:
         if features.ndim != 2 or features.dtype != "float32":
             raise InferenceError("The backbone must give one vector of float32 for each image.")
         return int(features.shape[1])
-
-    def _embedding_bytes(self) -> int:
-        backbone = self.embedder.backbone
-        if isinstance(backbone, PatchBackbone):
-            return backbone.most_bytes
-        return 3 * backbone.image_size**2 if backbone.task_conditioned else 4 * self.n_features
 
     def check_can(self, *, read_text: bool = False, explain: bool = False) -> None:
         if read_text and not self.info.reads_text:
@@ -100,7 +93,7 @@ class Model:
 
     def fit(self, support: SupportSet, cancelled: threading.Event | None) -> Fit:
         head, params = self.bundle.manifest.head, self.bundle.params
-        fit = fit_patches if isinstance(self.embedder.backbone, PatchBackbone) else WholeImageFit.of
+        fit = fit_patches if self.embedder.backbone.keeps_patches else WholeImageFit.of
         return fit(head, params, self.embedder, support, cancelled)
 
     def describe(self, images: list[Embedding], cancelled: threading.Event | None) -> Floats:

@@ -23,8 +23,8 @@ class WithoutCudnn(Backbone):
 
 
 class OnHalfInstalledCuda(OnnxFile):
-    def load(self, folder, image_size, device, arithmetic):
-        on_cpu = super().load(folder, image_size, "cpu", arithmetic)
+    def load(self, folder, image_size, device, *rest):
+        on_cpu = super().load(folder, image_size, "cpu", *rest)
         return on_cpu if device == "cpu" else WithoutCudnn(**vars(on_cpu))
 
 

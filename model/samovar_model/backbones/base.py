@@ -48,7 +48,7 @@ class Backbone:
     cache_mb: ClassVar[int] = 64  # for embeddings, unless the user says otherwise
     task_conditioned: ClassVar[bool] = False
     reads_text: ClassVar[bool] = False
-    explains: ClassVar[bool] = False
+    keeps_patches: ClassVar[bool] = False
 
     @property
     def provider(self) -> str:
@@ -58,6 +58,10 @@ class Backbone:
     def wants_batches(self) -> bool:
         """A GPU does, unless the graph's author fixed it at one image."""
         return self.provider == runtime.CUDA.name and self.session.get_inputs()[0].shape[0] != 1
+
+    def embedding_bytes(self, n_features: int) -> int:
+        """The most that `embed` gives for one image."""
+        return 4 * n_features
 
     def prepare(self, data: bytes, box: Box | None, max_pixels: int) -> NDArray[Any]:
         return preprocess(data, self.image_size, max_pixels, box)
@@ -73,6 +77,10 @@ class Backbone:
     def embed_text(self, text: str) -> Floats:
         """Where it `reads_text`: a unit vector (T,), to compare with an image's last T features."""
         raise InferenceError("This backbone reads no text.")
+
+    def reads_all_of(self, text: str) -> bool:
+        """Whether `embed_text` reaches the end of this text."""
+        return False
 
     def try_one_image(self) -> Floats:
         """Take a picture through every step, and give its features (1, D)."""
@@ -90,6 +98,9 @@ class ConditionedBackbone(Backbone):
 
     inputs: ClassVar[set[str]] = {"pixels", "task", "film"}
     task_conditioned: ClassVar[bool] = True
+
+    def embedding_bytes(self, n_features: int) -> int:
+        return 3 * self.image_size**2
 
     def embed(self, pixels: NDArray[Any]) -> NDArray[Any]:
         return pixels

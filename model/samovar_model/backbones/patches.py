@@ -19,6 +19,7 @@ from samovar_model.backbones import hub, runtime
 from samovar_model.backbones.base import Backbone, Run, fingerprint_of
 from samovar_model.backbones.pretrained import Dinov2
 from samovar_model.backbones.runtime import Arithmetic, Device, Precision, Session
+from samovar_model.backbones.specs import Checksums
 from samovar_model.errors import InputError
 from samovar_model.heads.base import Floats
 from samovar_model.images import decode
@@ -76,7 +77,7 @@ class PatchBackbone(Backbone):
     search: Session
 
     cache_mb: ClassVar[int] = 256
-    explains: ClassVar[bool] = True
+    keeps_patches: ClassVar[bool] = True
 
     @property
     def wants_batches(self) -> bool:
@@ -87,9 +88,8 @@ class PatchBackbone(Backbone):
         """At most, in an image."""
         return (self.image_size // self.spec.patch) ** 2
 
-    @property
-    def most_bytes(self) -> int:
-        """That an embedding takes: its patches, two sets of features, its box and its picture."""
+    def embedding_bytes(self, n_features: int) -> int:
+        """Its patches, two sets of features, its box and its picture."""
         patches, views = len(self.spec.layers) * self.n_patches, 2 * self.spec.n_views
         return self.spec.width * (patches + 4 * views) + 32 + _KEPT_BYTES
 
@@ -172,12 +172,17 @@ class Dinov2Patches(Dinov2):
     files: ClassVar[tuple[str, ...]] = (METRICS_FILE,)
 
     def load(
-        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
+        self,
+        folder: Path,
+        image_size: int,
+        device: Device,
+        arithmetic: Arithmetic,
+        checksums: Checksums,
     ) -> PatchBackbone:
         provider, precision = runtime.choose(device, arithmetic)
         metrics = folder / METRICS_FILE
         fingerprint = fingerprint_of(
-            self.model_dump_json(), hub.sha256(metrics), image_size, precision
+            self.model_dump_json(), checksums[METRICS_FILE], image_size, precision
         )
         graph = hub.cached_graph(fingerprint, lambda: self._build(metrics, image_size, precision))
         search = hub.cached_graph(fingerprint_of("search"), _build_search)

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from samovar_model.backbones import hub, runtime
 from samovar_model.backbones.base import Backbone, fingerprint_of
 from samovar_model.backbones.runtime import Arithmetic, Device, Precision, Provider
-from samovar_model.backbones.specs import BackboneSpec, Record
+from samovar_model.backbones.specs import BackboneSpec, Checksums, Record
 from samovar_model.backbones.text import ReadingBackbone, TextEncoder
 
 if TYPE_CHECKING:
@@ -31,7 +31,12 @@ class Pretrained(BackboneSpec):
         return None
 
     def load(
-        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
+        self,
+        folder: Path,
+        image_size: int,
+        device: Device,
+        arithmetic: Arithmetic,
+        checksums: Checksums,
     ) -> Backbone:
         provider, precision = runtime.choose(device, arithmetic)
         fingerprint = fingerprint_of(self.model_dump_json(), image_size, precision)

@@ -1,8 +1,9 @@
 """What a bundle or a recipe says of its backbone, and how that becomes one that runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     import onnx
 
 BACKBONE_FILE = "backbone.onnx"
+
+Checksums: TypeAlias = Mapping[str, str]  # the SHA-256 of a bundle's files, by name
 
 
 class Record(BaseModel):
@@ -32,22 +35,33 @@ class BackboneSpec(Record, ABC):
         return 1
 
     def open(
-        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
+        self,
+        folder: Path,
+        image_size: int,
+        device: Device,
+        arithmetic: Arithmetic,
+        checksums: Checksums | None = None,
     ) -> Backbone:
         """Make it ready to run. CUDA has to run an image, since cuDNN only loads then."""
-        backbone = self.load(folder, image_size, device, arithmetic)
+        checksums = checksums or {name: hub.sha256(folder / name) for name in self.files}
+        backbone = self.load(folder, image_size, device, arithmetic, checksums)
         if backbone.provider == runtime.CUDA.name:
             try:
                 backbone.try_one_image()
             except InferenceError as error:
                 if device != "auto":
                     raise runtime.cuda_refusal(f"{error} {runtime.CUDA_ADVICE}") from error
-                return self.load(folder, image_size, "cpu", arithmetic)
+                return self.load(folder, image_size, "cpu", arithmetic, checksums)
         return backbone
 
     @abstractmethod
     def load(
-        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
+        self,
+        folder: Path,
+        image_size: int,
+        device: Device,
+        arithmetic: Arithmetic,
+        checksums: Checksums,
     ) -> Backbone: ...
 
     @abstractmethod
@@ -69,7 +83,12 @@ class OnnxFile(BackboneSpec):
     files: ClassVar[tuple[str, ...]] = (BACKBONE_FILE,)
 
     def load(
-        self, folder: Path, image_size: int, device: Device, arithmetic: Arithmetic
+        self,
+        folder: Path,
+        image_size: int,
+        device: Device,
+        arithmetic: Arithmetic,
+        checksums: Checksums,
     ) -> Backbone:
         graph = folder / BACKBONE_FILE
         session = runtime.open_session(graph, runtime.choose_provider(device))
@@ -78,7 +97,7 @@ class OnnxFile(BackboneSpec):
             raise ModelError(f"{graph} must take {sorted(kind.inputs)}.", code="damaged_model")
         (shape,) = (put.shape for put in session.get_inputs() if put.name == "pixels")
         size = [] if shape[1:3] == [image_size] * 2 else [image_size]  # unless the graph fixes it
-        return kind(session, image_size, "float32", fingerprint_of(hub.sha256(graph), *size))
+        return kind(session, image_size, "float32", fingerprint_of(checksums[BACKBONE_FILE], *size))
 
     def standard_graph(
         self, folder: Path, image_size: int, precision: Precision
