@@ -3,6 +3,7 @@
 import pickle
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from samovar_model.errors import InputError, check_cancelled
 from samovar_model.heads import Floats
 from samovar_model.inference.decisions import decide, thresholds_by_class
 from samovar_model.inference.fit import Answers, Finding, SupportSet
-from samovar_model.inference.labels import check_labels, spellings
+from samovar_model.inference.labels import check_labels, check_texts, spellings
 from samovar_model.inference.sampling import SCORES_AT_ONCE, Doubles
 from samovar_model.inference.suggestion import doubt_of, suggest
 from samovar_model.inputs import AnyQuery, Embedding, Example, Query, as_queries, checked, require
@@ -71,7 +72,12 @@ class Classifier:
         )
         self._counts = np.bincount(support.classes, minlength=len(self.labels)).astype(np.float32)
         self._model, self._fit = model, model.fit(support, cancelled)
-        self.warnings = [self._warning(f) for f in (*check_labels(support), *self._fit.findings)]
+        findings = chain(
+            check_labels(support),
+            check_texts(support, model.embedder.backbone.reads_all_of),
+            self._fit.findings,
+        )
+        self.warnings = [self._warning(finding) for finding in findings]
         self.nbytes = _size([self._fit, self.examples])
 
     def classify(

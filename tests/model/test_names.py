@@ -46,6 +46,14 @@ def test_a_description_speaks_for_a_label_that_means_nothing(best, pictures):
         assert labels(best.classify([], pictures[::4], classes=classes)) == [cup, teapot]
 
 
+def test_a_description_that_is_cut_short_gets_a_warning(best):
+    # "this is a photo of cup, " and the full stop take 8 of the 63 tokens.
+    whole, cut = (best.fit(classes={"cup": "red " * n, "jug": None}) for n in (55, 56))
+    assert whole.warnings == []
+    (warning,) = cut.warnings
+    assert (warning.code, "'cup'" in warning.message) == ("long_description", True)
+
+
 def test_a_picture_of_something_else_is_unknown_to_names_alone(best, pictures):
     fitting, other = (
         best.classify([], pictures[4:], classes=classes).predictions

@@ -41,11 +41,22 @@ class TextEncoder:
     def __call__(self, text: str) -> Floats:
         """A unit vector (D,). Of a long text, the start is read."""
         session, tokenizer = self._load()
-        _, length, _ = session.get_inputs()[0].shape
-        caption = self._prompt.replace("{}", plain(text)).encode(errors="replace")
-        ids = [*tokenizer.encode(caption)[: length - 1], tokenizer.eos_id()]
-        ids += [tokenizer.pad_id()] * (length - len(ids))  # as in training: padding is attended to
-        return runtime.run(session, tokens=self._weights.rows(TOKEN_TABLE, ids)[None]).flatten()
+        words = self.tokens(text)[: self.most_tokens]
+        padding = [tokenizer.pad_id()] * (self.most_tokens - len(words))  # as in training
+        tokens = self._weights.rows(TOKEN_TABLE, [*words, tokenizer.eos_id(), *padding])
+        return runtime.run(session, tokens=tokens[None]).flatten()
+
+    @property
+    def most_tokens(self) -> int:
+        """Of a caption. One more marks its end."""
+        session, _ = self._load()
+        return int(session.get_inputs()[0].shape[1]) - 1
+
+    def tokens(self, text: str) -> list[int]:
+        """Those of the text's whole caption."""
+        _, tokenizer = self._load()
+        caption = self._prompt.replace("{}", plain(text))
+        return list(tokenizer.encode(caption.encode(errors="replace")))
 
     def _load(self) -> tuple[runtime.Session, SentencePieceProcessor]:
         with self._lock:
@@ -65,3 +76,6 @@ class ReadingBackbone(Backbone):
 
     def embed_text(self, text: str) -> Floats:
         return self.encoder(text)
+
+    def reads_all_of(self, text: str) -> bool:
+        return len(self.encoder.tokens(text)) <= self.encoder.most_tokens

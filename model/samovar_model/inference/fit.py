@@ -25,6 +25,12 @@ class SupportSet:
     descriptions: list[str | None]  # (N,)
     use_names: bool  # never true for a model that reads no text
 
+    @property
+    def texts(self) -> list[str]:
+        """What a model that reads text is told of each class, (N,)."""
+        pairs = zip(self.labels, self.descriptions, strict=True)
+        return [f"{label}, {description}" if description else label for label, description in pairs]
+
 
 class Finding(NamedTuple):
     """A reason why a support set will disappoint."""

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from samovar_model.inference.fit import Finding, SupportSet
 
@@ -40,6 +40,17 @@ def check_labels(support: SupportSet) -> Iterator[Finding]:
             "similar_labels",
             f"{names} are separate classes, though only case or spacing tells them apart.",
             [row for row, number in enumerate(support.classes) if number in numbers],
+        )
+
+
+def check_texts(support: SupportSet, reads_all_of: Callable[[str], bool]) -> Iterator[Finding]:
+    texts = support.texts if support.use_names else []
+    for number in [n for n, text in enumerate(texts) if not reads_all_of(text)][:_MOST_FINDINGS]:
+        yield Finding(
+            "long_description",
+            f"The model reads only the start of the description of {support.labels[number]!r}. "
+            "With the name, it should keep to about 45 English words.",
+            [],
         )
 
 

@@ -44,7 +44,7 @@ class WholeImageFit:
     ) -> Self:
         names = None
         if examples.use_names and head.reads_names:
-            names = embedder.embed_texts(_texts(examples), cancelled)  # (N, T)
+            names = embedder.embed_texts(examples.texts, cancelled)  # (N, T)
         if examples.embeddings:
             features = embedder.features(examples.embeddings, None, cancelled)  # (S, D)
         else:
@@ -96,8 +96,3 @@ class WholeImageFit:
         if self.name_signals:
             novelties.append(novelty(self.params, self.name_signals(features), BY_NAMES))
         return task.logits(self.support.weights, embedded), reduce(xp.minimum, novelties)
-
-
-def _texts(examples: SupportSet) -> list[str]:
-    pairs = zip(examples.labels, examples.descriptions, strict=True)
-    return [f"{label}, {description}" if description else label for label, description in pairs]
