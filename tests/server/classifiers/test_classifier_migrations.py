@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 import pytest
@@ -145,6 +146,15 @@ def test_a_version_2_database_opens_with_its_history(connect, fixtures, tmp_path
 def test_migrations_build_the_tables_that_the_code_uses(new_database):
     with closing(Database(new_database())) as database, database.writing("") as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_a_new_file_that_another_service_is_setting_up_is_waited_for(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as other, ThreadPoolExecutor(1) as pool:
+        other.execute("BEGIN IMMEDIATE")
+        opening = pool.submit(Database, f"sqlite:///{tmp_path / 'a.db'}")
+        wait([opening], timeout=0.2)  # time to fail, if it is going to
+        other.commit()
+        opening.result().close()
 
 
 def test_a_newer_database_is_refused(connect, new_database, support, episode, refusal):

@@ -36,7 +36,10 @@ class Sqlite:
     @contextmanager
     def writing(self, name: str, *, erases: bool) -> Iterator[sa.Connection]:
         with self._connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")  # readers never wait
+            # With a log, readers never wait. SQLite refuses the switch at once while another
+            # process is making it, whereas BEGIN waits its turn.
+            with suppress(sa.exc.OperationalError):
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
