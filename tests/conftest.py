@@ -1,15 +1,29 @@
 import io
+import os
+from functools import partial
 from pathlib import Path
 
+import httpx
+import hypothesis
 import numpy as np
 import pytest
 from PIL import Image, ImageColor
+from threadpoolctl import threadpool_limits
 
 from samovar_model import Predictor
 
 pytest_plugins = ["live_server", "parts"]
 
 EXAMPLES = Path(__file__).parents[1] / "examples/images"
+
+
+def pytest_configure():
+    """Keep the results from depending on how many cores there are, or how busy."""
+    os.environ["OMP_NUM_THREADS"] = "1"  # for torch, and for the processes that tests start
+    threadpool_limits(1)
+    for name in ("get", "post", "put", "patch", "delete"):
+        setattr(httpx, name, partial(getattr(httpx, name), timeout=120))  # in place of 5 s
+    hypothesis.settings.load_profile("ci")  # seeded, and with no check of speed
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,11 @@
-"""Fixtures that run the real service under uvicorn, on a free loopback port."""
+"""Fixtures that run the real service under uvicorn, and help to run other servers, on loopback."""
 
+import itertools
+import os
 import socket
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -16,7 +19,11 @@ def serve_app():
     def serve_app(app):
         listener = socket.create_server(("127.0.0.1", 0))  # queues callers until uvicorn is up
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        # By default it would close an idle connection after 5 s, just as httpx may be reusing it.
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, ws="none", timeout_keep_alive=600
+        )
+        server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread.start()
@@ -53,3 +60,29 @@ def serve(serve_app, make_app):
 def server_url(serve):
     with serve() as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def free_port():
+    """For a program that cannot choose its own.
+
+    It lies below the ports that systems hand out, so nothing takes it while the program starts.
+    """
+
+    def is_free(port):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return True
+
+    ports = filter(is_free, itertools.count(20_000 + os.getpid() % 397 * 30))  # a range a process
+    return lambda: next(ports)
+
+
+@pytest.fixture(scope="session")
+def wait_until():
+    def wait_until(condition, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, "timed out"
+            time.sleep(0.02)
+
+    return wait_until

@@ -9,10 +9,12 @@ from samovar_cli.main import main
 
 
 @pytest.fixture
-def samovar(monkeypatch, capsys):
+def samovar(monkeypatch, capsys, tmp_path_factory):
     """Run the command in this process, through its real entry point."""
     for variable in ("SAMOVAR_API_KEY", "FORCE_COLOR"):
         monkeypatch.delenv(variable, raising=False)
+    cache = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("samovar_model.piles.features.user_cache_path", lambda *_, **__: cache)
 
     def run(*arguments):
         monkeypatch.setattr(sys, "argv", ["samovar", *map(str, arguments)])

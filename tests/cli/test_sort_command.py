@@ -11,6 +11,7 @@ import pytest
 
 from samovar_client import SamovarClient
 from samovar_model import Predictor
+from samovar_model.piles import features
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SORTED = {"red/a.png", "red/a (2).png", "blue/b.png", "_unknown/lime.png"}
@@ -32,7 +33,7 @@ main()
 
 @pytest.fixture
 def sort(samovar, paint, tiny_model, monkeypatch, tmp_path):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))  # for a process of its own
     paint("pile/a.png", "red", 5), paint("pile/2024/a.png", "red", 6)
     paint("pile/b.png", "blue", 5), paint("pile/lime.png", "lime")
 
@@ -194,7 +195,7 @@ def test_features_stay_within_their_room(sort, paint, embedded):
     for seed in range(3000):
         Path(f"pile/{seed}.png").write_bytes(Path("pile/b.png").read_bytes() + bytes(seed))
     sort("--dry-run", "--features-mb", 1)
-    assert 2**19 < Path("cache/samovar/embeddings-v1.db").stat().st_size < 1.1 * 2**20
+    assert 2**19 < (features.user_cache_path() / "embeddings-v1.db").stat().st_size < 1.1 * 2**20
 
 
 def test_a_version_1_ledger_still_tells_our_files_from_the_users(sort, paint):

@@ -53,9 +53,10 @@ def test_an_overloaded_service_is_asked_again_after_the_time_it_names(
         time.sleep(0.1)
 
     monkeypatch.setattr(connection, "time", SimpleNamespace(sleep=make_room))
+    monkeypatch.setattr("samovar_server.http.admission._PATIENCE_SECONDS", 600)  # with the upload
     with (
-        serve(max_requests=1) as url,
-        SamovarClient(url) as patient,
+        serve(max_requests=1, max_stall_seconds=600) as url,
+        SamovarClient(url, retries=600) as patient,
         SamovarClient(url, retries=0) as impatient,
         socket.create_connection(("127.0.0.1", httpx.URL(url).port)) as upload,
     ):
@@ -102,7 +103,8 @@ def test_what_a_retry_would_not_cure_is_not_retried(client, support, waits):
         client.classify(support, b"text")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}"
-        with SamovarClient(url, timeout=0.05) as client, pytest.raises(UnavailableError) as caught:
+        client = SamovarClient(url, timeout=httpx.Timeout(60, read=0.05))
+        with client, pytest.raises(UnavailableError) as caught:
             client.info()
     assert (caught.value.code, waits) == ("timeout", [])
 

@@ -62,7 +62,9 @@ def test_the_first_start_needs_the_hub_and_later_ones_do_not(tmp_path):
 
         def start_without_network():
             env = {"XDG_CACHE_HOME": tmp_path, "HF_HOME": tmp_path / "hub", "HF_ENDPOINT": endpoint}
-            command = [sys.executable, "-c", "import samovar_model as s; s.Predictor('fast')"]
+            no_pauses = "import time; time.sleep = lambda _: None"  # the hub would retry for 23 s
+            script = f"{no_pauses}; import samovar_model; samovar_model.Predictor('fast')"
+            command = [sys.executable, "-c", script]
             return subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
 
         assert "could not be downloaded" in start_without_network().stderr

@@ -3,11 +3,9 @@
 import os
 import pickle
 import shutil
-import socket
 import subprocess
 import sys
-import time
-from contextlib import ExitStack
+from contextlib import suppress
 
 import pyarrow.parquet
 import pytest
@@ -46,19 +44,13 @@ for pile, out in [("pile", "local"), (bucket.format("pile"), bucket.format("rows
 
 
 @pytest.fixture
-def bucket(tmp_path_factory, monkeypatch):
+def bucket(tmp_path_factory, monkeypatch, free_port, wait_until):
     """A URI with `{}` for a prefix, in a bucket of SeaweedFS on loopback."""
     if not shutil.which("weed"):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs SeaweedFS's weed")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # or the S3 client asks that address
-    with ExitStack() as sockets:
-        ports = {
-            f"{part}.port{kind}": sockets.enter_context(
-                socket.create_server(("127.0.0.1", 0))
-            ).getsockname()[1]
-            for part in ("master", "volume", "filer", "s3")
-            for kind in ("", ".grpc")
-        }
+    parts = ("master", "volume", "filer", "s3")
+    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
     folder = tmp_path_factory.mktemp("weed")
     flags = ["-s3", "-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=8"]
     flags += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", *(f"-{name}={n}" for name, n in ports.items())]
@@ -66,13 +58,20 @@ def bucket(tmp_path_factory, monkeypatch):
     where = f"endpoint_override=127.0.0.1:{ports['s3.port']}&scheme=http&region=us-east-1"
     uri = f"s3://key:secret@photos/{{}}?{where}&allow_bucket_creation=true"
     command = ["weed", "server", f"-dir={folder}", *flags]
+
+    def takes_a_file():
+        """It listens some time before its volumes are ready."""
+        assert server.poll() is None
+        with suppress(OSError):
+            store, path = FileSystem.from_uri(uri.format("probe"))
+            store.create_dir("photos")
+            with store.open_output_stream(path) as file:
+                file.write(b"ready")
+            return True
+
     with subprocess.Popen(command, cwd=folder, env=os.environ | keys) as server:
         try:
-            for _ in range(1200):
-                with socket.socket() as probe:
-                    if server.poll() or not probe.connect_ex(("127.0.0.1", ports["s3.port"])):
-                        break
-                time.sleep(0.1)
+            wait_until(takes_a_file)
             yield uri
         finally:
             server.kill()

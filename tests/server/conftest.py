@@ -1,11 +1,9 @@
 import base64
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
-import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -106,26 +104,6 @@ def program():
         return path
 
     return program
-
-
-@pytest.fixture(scope="session")
-def wait_until():
-    def wait_until(condition, seconds=60):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline, "timed out"
-            time.sleep(0.01)
-
-    return wait_until
-
-
-@pytest.fixture(scope="session")
-def free_port():
-    def free_port():
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            return listener.getsockname()[1]
-
-    return free_port
 
 
 @pytest.fixture

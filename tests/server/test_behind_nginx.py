@@ -102,7 +102,8 @@ def test_the_reference_sends_its_examples_and_ones_own_files(page, url, picture)
     for label in ("warm, bright", "cold"):
         row.get_by_role("button", name="Add").click()
         row.get_by_role("textbox").last.fill(label)
-        page.wait_for_timeout(500)  # the page takes in what was typed after a pause
+        # The page takes in what was typed after a pause, so wait by its clock rather than ours.
+        page.evaluate("new Promise(resolve => setTimeout(resolve, 500))")
     reply = execute(section, "/episodes/predict")
     assert reply["labels"] == ["cold", "warm, bright"]
     assert [(p["id"], p["label"]) for p in reply["predictions"]] == [("blue.png", "cold")]

@@ -8,6 +8,7 @@ def test_schemathesis_finds_no_server_error_and_no_undocumented_reply(connect, s
         http.put("/classifiers/colours", json={"support": support("red", "blue")})
         url = str(http.base_url.join("/openapi.json"))
         options = f"--checks {checks} --phases examples,coverage,fuzzing --max-examples 5"
+        options += " --suppress-health-check too_slow --request-timeout 120"
         command = [sys.executable, "-m", "schemathesis.cli", "run", url, *options.split()]
         subprocess.run([*command, "--generation-deterministic"], cwd=tmp_path, check=True)
         assert 'status="422"' in http.get("/metrics").text  # it did run

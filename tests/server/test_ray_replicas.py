@@ -1,8 +1,7 @@
 """The shipped Serve config, on a local cluster of two replicas over one PostgreSQL."""
 
 import os
-import signal
-import subprocess
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -57,23 +56,21 @@ def cluster(postgres, tiny_model, tmp_path_factory, free_port, wait_until):
     url, seen = f"http://127.0.0.1:{port}", set()
 
     def both_answer():
+        """A replica is known by when it first answered this, which it reports to a microsecond."""
         assert driver.poll() is None
         with suppress(httpx.TransportError):
-            lines = httpx.get(f"{url}/metrics").text.splitlines()
-            seen.update(line for line in lines if line.startswith("process_start_time_seconds"))
+            text = httpx.get(f"{url}/metrics").text
+            seen.update(re.findall(r'_created\{.*route="/metrics",status="200"\} (.+)', text))
         return len(seen) == 2
 
     try:
-        wait_until(both_answer, seconds=240)
+        wait_until(both_answer, seconds=300)
         yield url, driver
     finally:
-        family = [driver, *driver.children(recursive=True)]
-        driver.send_signal(signal.SIGINT)
-        with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-            driver.wait(30)
-        for process in family:
+        for process in [driver, *driver.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+        driver.wait()
 
 
 @pytest.mark.parametrize(("gpus", "device"), [([], "cpu"), ([0], "auto")])
@@ -119,24 +116,24 @@ def test_revisions_hold_across_replicas(cluster, support, image):
         assert httpx.post(f"{url}/predict", json=ask).json() == first | {"revision": 3}
 
 
-def test_killing_a_replica_under_load_loses_no_request(cluster, picture, wait_until):
+def test_killing_a_replica_under_load_loses_no_request(cluster, picture):
     url, driver = cluster
-    children = driver.children(recursive=True)
-    replicas = [child for child in children if "ray::ServeReplica" in "".join(child.cmdline())]
+    family = driver.children(recursive=True)
+    replicas = [
+        process
+        for process in psutil.process_iter(["cmdline"])  # which passes over any that has ended
+        if process in family and "ray::ServeReplica" in "".join(process.info["cmdline"] or [])
+    ]
     assert len(replicas) == 2
-    done = []
 
     def work(seed):
+        if seed == 20:
+            replicas[0].kill()
         parts.add({"red": [picture("red", seed)]})
-        done.append(parts.classify([picture("red", 1000 + seed)]).predictions[0].label)
+        return parts.classify([picture("red", 1000 + seed)]).predictions[0].label
 
     with SamovarClient(url) as client, ThreadPoolExecutor(8) as pool:
         parts = client.classifier("parts")
         parts.add({"blue": [picture("blue")]})
-        outcomes = pool.map(work, range(80))
-        wait_until(lambda: len(done) >= 10)
-        replicas[0].kill()
-        assert len(done) < 80
-        list(outcomes)
-    assert done == ["red"] * 80
-    assert httpx.get(f"{url}/classifiers/parts").json()["labels"] == {"blue": 1, "red": 80}
+        assert list(pool.map(work, range(80))) == ["red"] * 80
+        assert parts.info().labels == {"blue": 1, "red": 80}

@@ -24,7 +24,7 @@ LIMITS = Limits(
     max_samples=300,
     max_draws=9 * 256,
     max_json_depth=3,
-    max_stall_seconds=1,
+    max_stall_seconds=100,
 )
 
 

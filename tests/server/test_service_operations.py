@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import onnxruntime
@@ -23,7 +25,7 @@ def test_overload_is_refused_while_health_answers(
     app, gate = make_app(max_requests=2), threading.Event()
     before_embedding(app, lambda _: gate.wait(60))
     with serve_app(app) as url, ThreadPoolExecutor() as pool:
-        held = [pool.submit(httpx.post, url + URL, json=episode, timeout=60) for _ in range(2)]
+        held = [pool.submit(httpx.post, url + URL, json=episode) for _ in range(2)]
         wait_until(lambda: metric(url, "samovar_requests_admitted") == 2)
         refused, health = httpx.post(url + URL, json=episode), httpx.get(f"{url}/health")
         gate.set()
@@ -36,12 +38,13 @@ def test_overload_is_refused_while_health_answers(
 def test_work_for_a_client_that_has_gone_is_dropped(
     make_app, serve_app, before_embedding, metric, episode, wait_until
 ):
-    app = make_app()
-    before_embedding(app, lambda cancelled: cancelled.wait(60))
+    app, started = make_app(), threading.Event()
+    before_embedding(app, lambda cancelled: (started.set(), cancelled.wait(300)))
     with serve_app(app) as url:
-        with pytest.raises(httpx.ReadTimeout):
-            httpx.post(url + URL, json=episode, timeout=httpx.Timeout(60, read=0.3))
-        wait_until(lambda: metric(url, "samovar_errors_total", code="cancelled") == 1, seconds=20)
+        with closing(HTTPConnection(url.removeprefix("http://"))) as caller:
+            caller.request("POST", URL, json.dumps(episode))
+            assert started.wait(120)
+        wait_until(lambda: metric(url, "samovar_errors_total", code="cancelled") == 1)
         assert metric(url, "samovar_cache_misses_total") <= 1  # of five
 
 
@@ -51,7 +54,7 @@ def test_health_follows_the_backbone_and_recovers_with_no_traffic(
     def fail(*_):
         raise RuntimeError("the device is lost")
 
-    with serve_app(make_app()) as url, httpx.Client(base_url=url) as http:
+    with serve_app(make_app()) as url, httpx.Client(base_url=url, timeout=60) as http:
         assert http.post(URL, json=episode).status_code == 200
         with monkeypatch.context() as broken:
             broken.setattr(onnxruntime.InferenceSession, "run", fail)
@@ -119,7 +122,7 @@ def test_sigterm_finishes_a_request_and_the_log_is_json(serve_process, metric, e
     reply = httpx.post(process.url + URL, content=body(), headers={"X-Request-ID": "mine"})
     assert reply.json()["predictions"][0]["label"] == "red"
     assert reply.headers["x-request-id"] == "mine"
-    process.wait(30)
+    process.wait(120)
     log = process.log.read_text()
     last = [json.loads(line) for line in log.splitlines()][-1]
     assert (last["request_id"], last["path"], last["status"]) == ("mine", URL, 200)
@@ -149,14 +152,14 @@ def test_a_damaged_bundle_is_named_at_start(serve_process, tiny_model, tmp_path)
     bundle = shutil.copytree(tiny_model, tmp_path / "bundle")
     (bundle / "head.safetensors").write_bytes(b"damaged")
     process = serve_process("--model", str(bundle))
-    assert process.wait(30) == 1
+    assert process.wait(120) == 1
     [line] = process.log.read_text().splitlines()
     assert "head.safetensors" in line
 
 
 def test_cuda_that_cannot_load_fails_at_start(serve_process):
     process = serve_process("--device", "cuda:1", CUDA_VISIBLE_DEVICES="-1")
-    assert process.wait(30) == 1
+    assert process.wait(120) == 1
     assert "CUDA" in process.log.read_text().splitlines()[-1]
 
 

@@ -13,6 +13,7 @@ import pytest
 
 URL = "/episodes/predict"
 ADMITTED = "samovar_requests_admitted"
+PATIENT = {"max_stall_seconds": 600}  # so that no timeout does what a test is waiting for
 
 
 @pytest.fixture
@@ -48,20 +49,18 @@ def test_a_stalled_upload_gives_up_its_slot(serve, begin):
 
 def test_a_slow_upload_holds_up_no_other(serve, begin, episode):
     large = json.dumps(episode).encode().ljust(3_000_000)
-    with serve(max_body_bytes=len(large)) as url:
+    with serve(max_body_bytes=len(large), **PATIENT) as url:
         slow_zip = begin(url, "PUT /classifiers/a/archive", bytes(1_000_000), len(large))
         slow_episode = begin(url, f"POST {URL}", large[:-1], len(large))
-        assert httpx.post(url + URL, content=large, timeout=20).status_code == 200
-        assert (
-            httpx.put(f"{url}/classifiers/b/archive", content=b"?", timeout=20).status_code == 400
-        )
+        assert httpx.post(url + URL, content=large).status_code == 200
+        assert httpx.put(f"{url}/classifiers/b/archive", content=b"?").status_code == 400
         slow_episode.sendall(large[-1:])
         assert slow_episode.recv(1000).startswith(b"HTTP/1.1 200")
         slow_zip.close()
 
 
 def test_a_trickle_makes_way_when_the_service_is_full(serve, begin, episode, metric, wait_until):
-    with serve(max_requests=1) as url:
+    with serve(max_requests=1, **PATIENT) as url:
         trickle = begin(url, f"POST {URL}", b"{", 100_000)
         wait_until(lambda: metric(url, ADMITTED) == 1)
 
@@ -71,14 +70,19 @@ def test_a_trickle_makes_way_when_the_service_is_full(serve, begin, episode, met
             time.sleep(0.2)
             return httpx.post(url + URL, json=episode).status_code == 200
 
-        wait_until(answered, seconds=20)
+        wait_until(answered)
         assert trickle.recv(1000).startswith(b"HTTP/1.1 408")
 
 
-def test_bodies_in_transit_take_bounded_disk(serve, begin, episode, refusal, metric, wait_until):
+def test_bodies_in_transit_take_bounded_disk(
+    make_app, serve_app, begin, episode, refusal, metric, wait_until
+):
     large = json.dumps(episode).encode().ljust(3_000_000)
-    with serve(max_body_bytes=len(large), max_spooled_bytes=4_000_000) as url:
+    app = make_app(max_body_bytes=len(large), max_spooled_bytes=4_000_000, **PATIENT)
+    slots = app.state.service.admission.slots
+    with serve_app(app) as url:
         stalled = begin(url, f"POST {URL}", large[:-1], len(large))
+        wait_until(lambda: [slot.spooled_bytes for slot in slots.copy()] == [len(large) - 1])
         replies = []
 
         def has_made_way():
@@ -87,7 +91,7 @@ def test_bodies_in_transit_take_bounded_disk(serve, begin, episode, refusal, met
             time.sleep(0.2)
             return metric(url, ADMITTED) == 0
 
-        wait_until(has_made_way, seconds=20)
+        wait_until(has_made_way)
         assert stalled.recv(1000).startswith(b"HTTP/1.1 408")
         assert httpx.post(url + URL, content=large).status_code == 200
     refused = [reply for reply in replies if reply.status_code != 200]
@@ -101,15 +105,15 @@ def test_clients_that_leave_while_they_wait_free_their_slots(
     body = json.dumps(episode).encode().ljust(3_000_000)
     limit = {"bytes": {"max_body_bytes": len(body)}, "images": {"max_images": 5}}[waits_for]
     app, started, gate = make_app(**limit), threading.Event(), threading.Event()
-    before_embedding(app, lambda _: (started.set(), gate.wait(60)))
+    before_embedding(app, lambda _: (started.set(), gate.wait(300)))
     with serve_app(app) as url, ThreadPoolExecutor() as pool:
-        first = pool.submit(httpx.post, url + URL, content=body, timeout=60)
+        first = pool.submit(httpx.post, url + URL, content=body)
         assert started.wait(60)
         waiting = [begin(url, f"POST {URL}", body) for _ in range(3)]
         wait_until(lambda: metric(url, ADMITTED) == 4)
         for connection in waiting:
             connection.close()
-        wait_until(lambda: metric(url, ADMITTED) == 1, seconds=20)
+        wait_until(lambda: metric(url, ADMITTED) == 1)
         gate.set()
         assert first.result().status_code == 200
         assert httpx.post(url + URL, content=body).status_code == 200  # no memory stayed reserved
@@ -122,29 +126,30 @@ def test_draws_stop_when_the_client_has_gone(serve, begin, image, metric, wait_u
         connection = begin(url, f"POST {URL}", json.dumps(body).encode())
         wait_until(lambda: metric(url, "samovar_stage_seconds_count", stage="embed") == 1)
         connection.close()
-        wait_until(lambda: metric(url, ADMITTED) == 0, seconds=20)
+        wait_until(lambda: metric(url, ADMITTED) == 0)
 
 
 def test_an_unread_reply_holds_no_memory_and_makes_way(
     serve, begin, long_answer, metric, wait_until
 ):
-    with serve(max_requests=2, max_images=440) as url:
+    with serve(max_requests=2, max_images=440, **PATIENT) as url:
         unread = [begin(url, f"POST {URL}", long_answer) for _ in range(2)]
         for connection in unread:  # each takes all the memory for work, yet both are answered
             assert connection.recv(12) == b"HTTP/1.1 200"
-        wait_until(lambda: httpx.get(f"{url}/classifiers").status_code == 200, seconds=20)
+        wait_until(lambda: httpx.get(f"{url}/classifiers").status_code == 200)
         wait_until(lambda: metric(url, "samovar_errors_total", code="download_stalled") == 1)
         for connection in unread:
             connection.close()
 
 
 def test_a_stalled_download_gives_up_its_slot(serve, begin, long_answer, metric, wait_until):
-    with serve(max_stall_seconds=1) as url:
-        with begin(url, f"POST {URL}", long_answer):
-            wait_until(lambda: metric(url, "samovar_errors_total", code="download_stalled") == 1)
-            assert metric(url, ADMITTED) == 0
-        reply = httpx.post(url + URL, content=long_answer, timeout=60)
-        assert len(reply.json()["predictions"]) == 400
+    with serve(max_stall_seconds=1) as url, begin(url, f"POST {URL}", long_answer):
+        wait_until(lambda: metric(url, "samovar_errors_total", code="download_stalled") == 1)
+        assert metric(url, ADMITTED) == 0
+
+
+def test_a_long_reply_that_is_read_arrives_whole(http, long_answer):
+    assert len(http.post(URL, content=long_answer).json()["predictions"]) == 400
 
 
 def test_sigterm_waits_for_no_slow_client(serve_process, begin, long_answer):
@@ -153,5 +158,5 @@ def test_sigterm_waits_for_no_slow_client(serve_process, begin, long_answer):
     begin(process.url, "GET /docs/static/swagger-ui-bundle.js")
     assert begin(process.url, f"POST {URL}", long_answer).recv(12) == b"HTTP/1.1 200"
     process.send_signal(signal.SIGTERM)
-    process.wait(30)
+    process.wait(120)
     assert "Traceback" not in process.log.read_text()

@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+import torch
 
 from samovar_training import load_recipe
 
@@ -14,6 +15,11 @@ TINY = [
     "validation={every=3, episodes=8}",
     "data.validation_share=0.4",
 ]
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(autouse=True)

@@ -20,11 +20,6 @@ D = 16  # of the tiny CONV-5
 LABELS = torch.tensor([0, 1, 1, 2, 0, 0, 1])  # 4 support images, then 3 queries
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def episodes():
     return Episodes(torch.randn(2, 7, D), one_hot(LABELS).float().expand(2, -1, -1), n_support=4)

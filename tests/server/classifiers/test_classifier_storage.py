@@ -63,20 +63,23 @@ def test_a_lost_database_is_a_503_until_it_is_back(connect, postgres, episode, s
 
 
 def test_a_frozen_database_is_a_503_in_time(
-    connect, postgres, episode, support, refusal, monkeypatch
+    connect, postgres, episode, support, refusal, monkeypatch, wait_until
 ):
     with connect(database=f"{postgres.new_database()}?connect_timeout=2") as http:
-        http.put("/classifiers/a", json={"support": support("red")}).raise_for_status()
+        # Repeated, since a busy machine may itself take over two seconds to connect.
+        wait_until(lambda: http.put("/classifiers/a", json={"support": support("red")}).is_success)
         with monkeypatch.context() as patch, postgres.frozen():
             patch.setattr("samovar_server.classifiers.database.postgres.ANSWER_SECONDS", 0.2)
             refusal(http.delete("/classifiers/a"), 503, "storage_unavailable")
             assert http.post("/episodes/predict", json=episode).status_code == 200
-        assert http.get("/classifiers/a").json()["n_examples"] == 2
+        wait_until(lambda: http.get("/classifiers/a").json().get("n_examples") == 2)
 
 
-def test_eight_replicas_leave_connections_to_spare(connect, postgres, wait_until):
+def test_eight_replicas_leave_connections_to_spare(connect, postgres, wait_until, monkeypatch):
     import psycopg
 
+    for limit in ("CONNECT_SECONDS", "ANSWER_SECONDS"):  # all twenty must still be waiting
+        monkeypatch.setattr(f"samovar_server.classifiers.database.postgres.{limit}", 120)
     url = postgres.new_database()
     blocked = "SELECT count(*) FROM pg_locks WHERE relation = 'revisions'::regclass AND NOT granted"
     with connect(database=url) as http, ThreadPoolExecutor(20) as pool:

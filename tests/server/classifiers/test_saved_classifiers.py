@@ -186,7 +186,7 @@ def test_eight_queries_after_an_edit_fit_once(http, url, support, ask, monkeypat
         return found
 
     def fit_once_all_have_missed(*arguments):
-        fits.append(all(arrived.acquire(timeout=20) for _ in range(8)))
+        fits.append(all(arrived.acquire(timeout=60) for _ in range(8)))
         fit(*arguments)
 
     monkeypatch.setattr(Predictor, "fitted", looked)
