@@ -1,5 +1,6 @@
 """Whole runs on tiny networks: from folders to a served bundle."""
 
+import errno
 import shutil
 import subprocess
 import sys
@@ -159,7 +160,7 @@ def test_a_failed_save_leaves_the_last_checkpoint(tmp_path, monkeypatch):
 
     def fill_the_disk(record, file):
         file.write(b"half")
-        raise OSError("No space left on device")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(torch, "save", fill_the_disk)
     with pytest.raises(OSError, match="No space"):

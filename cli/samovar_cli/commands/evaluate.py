@@ -136,7 +136,8 @@ def evaluate(
                 result.folder, result.revision = classifier, number
                 result.name = f"{classifier}, revision {number}"
         if report is not None:  # before any output, whose reader may have left
-            write_whole(report, evaluation.render(result).encode())
+            with write_whole(report) as file:
+                file.write(evaluation.render(result).encode())
 
     for message in [*result.notes, *(f"skipped {s.name}: {s.message}" for s in result.skipped)]:
         warn(message)

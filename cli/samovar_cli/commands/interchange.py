@@ -90,5 +90,6 @@ def export(
         for warning in classifier.warnings:
             warn(warning.message, *warning.files or [])
         graph = classifier.to_onnx(**answering.options_of(settings))
-    write_whole(out, graph)
+    with write_whole(out) as file:
+        file.write(graph)
     print(f"Wrote {out}: {len(classifier.labels):,} classes, {len(graph) / 1e6:.1f} MB")

@@ -179,7 +179,8 @@ class Classifier:
         response = self._connection.send("GET", path, params=_given(revision=revision))
         if not zipfile.is_zipfile(io.BytesIO(response.content)):
             raise self._connection.unexpected(response)
-        write_whole(Path(file), response.content)
+        with write_whole(Path(file)) as stream:
+            stream.write(response.content)
 
     def export_onnx(self, file: FilePath, *, revision: int | None = None) -> None:
         """Write the backbone and the classifier as one ONNX file, which runs without Samovar."""
@@ -187,7 +188,8 @@ class Classifier:
         response = self._connection.send("GET", path, params=_given(revision=revision))
         if response.headers.get("Content-Type", "").startswith("text/"):
             raise self._connection.unexpected(response)
-        write_whole(Path(file), response.content)
+        with write_whole(Path(file)) as stream:
+            stream.write(response.content)
 
     def import_zip(
         self, file: FilePath, *, split: str | None = None, if_revision: int | None = None

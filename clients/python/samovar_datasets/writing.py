@@ -5,7 +5,10 @@ import re
 import shutil
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 from uuid import uuid4
 
 from samovar_datasets.names import is_clutter
@@ -34,10 +37,12 @@ class SafeNames:
         return name
 
 
-def write_whole(file: Path, data: bytes) -> None:
-    """Take the old file's place only once the new one is complete."""
+@contextmanager
+def write_whole(file: Path) -> Iterator[BinaryIO]:
+    """Open a file that takes the old one's place only once it is complete."""
     if file.exists() and not file.is_file():  # a pipe, or /dev/stdout
-        file.write_bytes(data)
+        with file.open("wb") as stream:
+            yield stream
         return
     target = file.resolve()
     partial = target.with_name(f".{uuid4().hex}.partial")
@@ -45,7 +50,7 @@ def write_whole(file: Path, data: bytes) -> None:
         with partial.open("xb") as stream:
             if target.exists():
                 shutil.copymode(target, partial)
-            stream.write(data)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(target)

@@ -18,7 +18,7 @@ from PIL import Image
 from platformdirs import user_cache_path
 from torch import Tensor
 
-from samovar_datasets import DatasetError, Item
+from samovar_datasets import DatasetError, Item, write_whole
 from samovar_model import Box, Query
 from samovar_model.backbones import Backbone, BackboneSpec, Embedder, preprocess, usable_cores
 from samovar_model.bundle import Bundle
@@ -27,7 +27,6 @@ from samovar_model.heads import Floats
 from samovar_training.data.benchmarks import Source
 from samovar_training.data.splits import Split
 from samovar_training.recipe import Recipe
-from samovar_training.runs.files import write_atomically
 from samovar_training.runs.progress import say, track
 
 # Labels as users write them when they do not name their classes, in four styles.
@@ -153,6 +152,7 @@ def _cached(embedder: Embedder, content: bytes, compute: Callable[[], Floats]) -
     path = folder / f"{hashlib.sha256(content).hexdigest()}.npy"
     if not path.exists():
         values = compute()
-        with write_atomically(path) as file:
+        folder.mkdir(parents=True, exist_ok=True)
+        with write_whole(path) as file:
             np.save(file, values)
     return np.asarray(np.load(path))

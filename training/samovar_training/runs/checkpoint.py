@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from pydantic import BaseModel, ConfigDict
 
+from samovar_datasets import write_whole
 from samovar_model.errors import InputError, ModelError
 from samovar_training.models.learner import Learner
 from samovar_training.recipe import Recipe
-from samovar_training.runs.files import write_atomically
 from samovar_training.scores import Scores
 
 FORMAT_VERSION = 1
@@ -47,7 +47,8 @@ class Checkpoint(BaseModel):
         return learner.eval()
 
     def save(self, run: Path) -> None:
-        with write_atomically(run / _FILE) as file:
+        run.mkdir(parents=True, exist_ok=True)
+        with write_whole(run / _FILE) as file:
             torch.save({"format_version": FORMAT_VERSION, **self.model_dump()}, file)
 
     @classmethod
