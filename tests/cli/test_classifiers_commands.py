@@ -6,6 +6,8 @@ import onnxruntime
 import pytest
 from PIL import Image
 
+from samovar_client import SamovarClient
+
 
 @pytest.fixture
 def classifiers(samovar, paint, serve, monkeypatch):
@@ -146,3 +148,19 @@ def test_mistakes_are_explained(classifiers):
         run = classifiers(*arguments)
         assert (run.status != 0, message in run.err) == (True, True), run.err
     assert cells(classifiers("list")) == [["parts", "2", "4"]]
+
+
+def test_an_exports_descriptions_go_wherever_its_examples_do(samovar, paint, serve):
+    described = {"red": "a tomato", "pink": None}
+    with serve(model="best") as url, SamovarClient(url) as client:
+        client.classifier("first").replace({"red": "support/red/1.png"}, classes=described, seed=7)
+        client.classifier("first").export_zip("first.zip")
+        client.classifier("added").add("first.zip")
+        client.classifier("replaced").replace("first.zip")
+        samovar("classifiers", "add", "by command", "first.zip", "--url", url)
+        for name in ("added", "replaced", "by command"):
+            classes = client.classifier(name).info().classes
+            assert {each.label: each.description for each in classes} == described
+        assert client.classifier("replaced").info().options == {"seed": 7}
+        query = "support/blue/1.png"
+        assert client.suggest("first.zip", query) == client.classifier("added").suggest(query)

@@ -219,6 +219,17 @@ def test_an_export_keeps_its_labels_and_boxes(read):
     ]
 
 
+def test_a_file_moved_within_an_export_keeps_its_boxes(read):
+    boxes = [(0, 0, 0.5, 0.5), (0.5, 0.5, 1, 1)]
+    entry = {"path": "cat/a.jpg", "sha256": hashlib.sha256(b"same").hexdigest()}
+    manifest = json.dumps({"examples": [entry | {"box": box} for box in boxes]})
+    items = read({"samovar.json": manifest, "dog/a.jpg": "new", "dog/b.jpg": "same"}).items
+    assert [(item.name, item.label, item.box) for item in items] == [
+        ("dog/a.jpg", "dog", None),
+        *(("dog/b.jpg", "dog", box) for box in boxes),
+    ]
+
+
 def test_an_exports_features_hold_while_its_images_do(read):
     sha256 = hashlib.sha256(b"same").hexdigest()
     entry = {"sha256": sha256, "embedded": "ff", "features_bytes": 2}

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from samovar_client import inputs, uploads
 from samovar_client.errors import InputError
-from samovar_client.inputs import Classes, FilePath, Images, Label, Support
+from samovar_client.inputs import Classes, FilePath, Images, Label, Labelled, Support
 from samovar_client.results import (
     Changed,
     Classification,
@@ -96,8 +96,10 @@ class Classifier:
         Adding twice stores once. More than one request can hold goes in parts, each of them all
         or nothing.
         """
-        fields = as_fields({}, named := inputs.described(classes))
-        examples, most = self._read(support, named), self._service.info.limits.max_images
+        found = inputs.labelled(support)
+        named, _ = self._service.with_saved(found.dataset, classes, {})
+        fields = as_fields({}, named)
+        examples, most = self._read(found, named), self._service.info.limits.max_images
         added = Written()
         for part in uploads.batches(examples, most, self._service.free_bytes(fields)):
             written = self._write("POST", f"{self._path}/examples", part, fields, if_revision)
@@ -115,8 +117,10 @@ class Classifier:
         **options: Unpack[Options],
     ) -> Written:
         """Make these the classifier's only examples, classes and options, all or nothing."""
-        fields = as_fields(options, named := inputs.described(classes))
-        return self._write("PUT", self._path, list(self._read(support, named)), fields, if_revision)
+        found = inputs.labelled(support)
+        named, options = self._service.with_saved(found.dataset, classes, options)
+        examples, fields = list(self._read(found, named)), as_fields(options, named)
+        return self._write("PUT", self._path, examples, fields, if_revision)
 
     def configure(
         self,
@@ -211,8 +215,7 @@ class Classifier:
     def _example(self, example_id: str) -> str:
         return f"{self._path}/examples/{_segment(example_id)}"
 
-    def _read(self, support: Support | None, named: dict[str, str | None]) -> Iterator[Upload]:
-        found = inputs.labelled(support)
+    def _read(self, found: Labelled, named: dict[str, str | None]) -> Iterator[Upload]:
         if not found.examples and not named:
             raise InputError("there are no labelled images", "no_classes")
         for note in found.notes + [inputs.empty_class(k) for k in found.empty if k not in named]:

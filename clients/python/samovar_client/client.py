@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self, Unpack
+from typing import Self, Unpack
 
 import httpx
 
@@ -84,12 +84,9 @@ class SamovarClient:
 
         A bad query raises, unless `on_error` takes its error; it is then left out.
         """
-        prepared, named = self.prepare(support), inputs.described(classes)
+        prepared = self.prepare(support)
         examples = prepared.examples
-        if prepared.dataset:
-            reads_text = self._service.info.model.reads_text and options.get("use_names", True)
-            saved: Any = prepared.dataset.settings(reads_text=reads_text)
-            named, options = saved.pop("classes", {}) | named, saved | options
+        named, options = self._service.with_saved(prepared.dataset, classes, options)
         if not examples and not named:
             raise InputError("there are no labelled images", "no_classes")
         question = Question("/episodes/predict", as_fields(options, named), examples, on_error)
@@ -119,7 +116,9 @@ class SamovarClient:
         prepared = self.prepare(support)
         for note in prepared.notes:
             inputs.log.warning(note)
-        fields = as_fields({"use_names": use_names}, inputs.described(classes))
+        given: Options = {} if use_names else {"use_names": False}
+        named, options = self._service.with_saved(prepared.dataset, classes, given)
+        fields = as_fields({"use_names": options.get("use_names", True)}, named)
         question = Question("/episodes/suggest", fields, prepared.examples, on_error)
         return self._service.suggest(question, images, count)
 

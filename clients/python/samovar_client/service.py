@@ -10,9 +10,10 @@ from typing import Any, TypeAlias, TypedDict, TypeVar
 from samovar_client import inputs, uploads
 from samovar_client.connection import Connection, R
 from samovar_client.errors import InputError, LimitError
-from samovar_client.inputs import Images
+from samovar_client.inputs import Classes, Images
 from samovar_client.results import Classification, Info, Suggestion, Suggestions, SupportWarning
 from samovar_client.uploads import Reader, Upload
+from samovar_datasets import Dataset
 
 OnError: TypeAlias = Callable[[InputError], object] | None
 Answer = TypeVar("Answer", Classification, Suggestions)
@@ -70,6 +71,16 @@ class Service:
         # A model that finds evidence looks closer, into pixels that shrinking would drop.
         side = model.image_size if self._shrink and not model.explains else None
         return Reader(side, min_side, self.info.limits.max_pixels)
+
+    def with_saved(
+        self, dataset: Dataset | None, classes: Classes, options: Options
+    ) -> tuple[dict[str, str | None], Options]:
+        """The caller's descriptions and options, over those that an export has saved."""
+        saved: Any = {}
+        if dataset:
+            reads_text = self.info.model.reads_text and options.get("use_names", True)
+            saved = dataset.settings(reads_text=reads_text)
+        return saved.pop("classes", {}) | inputs.described(classes), saved | options
 
     def free_bytes(self, fields: Mapping[str, Any]) -> int:
         """How much of a body is left for images."""

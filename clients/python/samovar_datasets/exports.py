@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -61,7 +62,7 @@ class _Example:
 
     def of(self, item: Item) -> Item:
         def features() -> tuple[bytes, bytes] | None:
-            if not self.read_features or hashlib.sha256(item.read()).hexdigest() != self.sha256:
+            if not self.read_features or _sha256(item) != self.sha256:
                 return None
             return self.embedded, self.read_features()
 
@@ -77,10 +78,21 @@ class Manifest:
 
     def apply(self, items: list[Item]) -> list[Item]:
         """Each item once for every box that it has. Its folder stays its class."""
+        paths = [names.as_label(item.name) for item in items]
+        gone = sorted(self.examples.keys() - paths)
+        moved = {self.examples[path][0].sha256: self.examples[path] for path in gone}
+
+        def examples_of(item: Item, path: str) -> list[_Example]:
+            """A file that was moved or renamed is known by its content."""
+            if path not in self.examples and moved:
+                with suppress(OSError):  # whoever reads it next reports that
+                    return moved.pop(_sha256(item), [_Example()])
+            return self.examples.get(path, [_Example()])
+
         return [
             example.of(item)
-            for item in items
-            for example in self.examples.get(names.as_label(item.name), [_Example()])
+            for item, path in zip(items, paths, strict=True)
+            for example in examples_of(item, path)
         ]
 
 
@@ -92,10 +104,13 @@ def manifest(folder: Folder) -> Manifest:
     read, start = partial(folder.source.read_part, (*folder.parts, FEATURES)), 0
     try:
         for entry in content["examples"]:
-            example = _Example(as_shares(entry["box"], (1, 1), file) if entry.get("box") else None)
+            box = as_shares(entry["box"], (1, 1), file) if entry.get("box") else None
+            example = _Example(box, str(entry.get("sha256", "")))
             if entry.get("embedded") and FEATURES in folder.entries:
                 digest, size = bytes.fromhex(entry["embedded"]), int(entry["features_bytes"])
-                example = _Example(example.box, entry["sha256"], digest, partial(read, start, size))
+                example = replace(
+                    example, embedded=digest, read_features=partial(read, start, size)
+                )
                 start += size
             name = names.as_label("/".join((*folder.parts, entry["path"])))
             found.examples.setdefault(name, []).append(example)
@@ -106,6 +121,10 @@ def manifest(folder: Folder) -> Manifest:
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise DatasetError(f"{file} is damaged", "malformed_zip") from error
     return found
+
+
+def _sha256(item: Item) -> str:
+    return hashlib.sha256(item.read()).hexdigest()
 
 
 def _load(folder: Folder, name: str) -> Any:
