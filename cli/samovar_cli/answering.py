@@ -1,11 +1,13 @@
 """Answers to a batch of queries, from a model in this process or from a service."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from pydantic import ValidationError
+from threadpoolctl import threadpool_limits
 
 from samovar_cli.output.terminal import progress, warn
 from samovar_datasets import Dataset, Item
@@ -16,22 +18,21 @@ from samovar_model import (
     Example,
     ImageError,
     InputError,
+    Prediction,
     Predictor,
-    Query,
     SamovarError,
 )
-from samovar_model.piles import embed_items
+from samovar_model.piles import embed_items, read_query
 
 if TYPE_CHECKING:
     import samovar_client
 
 
-class Answers(NamedTuple):
-    reply: Classification  # to the queries that could be read
-    failures: dict[int, str]  # why the others could not, by their place in the batch
+class Answerer(NamedTuple):
+    heading: Classification  # the reply to no queries, with the labels and the warnings
+    answer: Callable[[list[Item]], list[Prediction | str]]  # for each query, or why it has none
 
 
-Answer: TypeAlias = Callable[[list[Item]], Answers]
 Embed: TypeAlias = Callable[[Sequence[Item]], list[Embedding | InputError]]
 OnError: TypeAlias = Callable[[InputError], object]
 
@@ -46,32 +47,29 @@ def options_of(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if name not in ("classes", "use_names")}
 
 
-def in_process(predictor: Predictor, dataset: Dataset | None, settings: dict[str, Any]) -> Answer:
+def in_process(predictor: Predictor, dataset: Dataset | None, settings: dict[str, Any]) -> Answerer:
     classifier = fit(predictor, embed_dataset(predictor, dataset), settings)
+    options = options_of(settings)
 
-    def answer(queries: list[Item]) -> Answers:
-        outcomes = dict(enumerate(embed_items(predictor, queries)))
-        failures = {i: str(why) for i, why in outcomes.items() if isinstance(why, InputError)}
-        readable = [
-            Query(image, id=queries[i].file)
-            for i, image in outcomes.items()
-            if isinstance(image, Embedding)
-        ]
-        return Answers(classifier.classify(readable, **options_of(settings)), failures)
+    def answer(queries: list[Item]) -> list[Prediction | str]:
+        outcomes = classifier.classify_each(list(map(read_query, queries)), **options)
+        return [each if isinstance(each, Prediction) else str(each) for each in outcomes]
 
-    return answer
+    return Answerer(classifier.classify([], **options), answer)
 
 
-def from_service(classify: Callable[..., "samovar_client.Classification"]) -> Answer:
-    def answer(queries: list[Item]) -> Answers:
-        errors: list[Any] = []
-        try:
-            reply = Classification(**classify(queries, on_error=errors.append).model_dump())
-        except ValidationError as error:
-            raise SamovarError("the service is an older Samovar than this; upgrade it") from error
-        return Answers(reply, {error.index: error.message for error in errors})
+def from_service(classify: Callable[..., "samovar_client.Classification"]) -> Answerer:
+    def answer(queries: list[Item]) -> list[Prediction | str]:
+        errors: list[samovar_client.InputError] = []
+        answered = classify(queries, on_error=errors.append).predictions
+        outcomes: dict[int | None, Prediction | str] = {e.index: e.message for e in errors}
+        outcomes |= {each.index: Prediction(**each.model_dump()) for each in answered}
+        return [outcomes[index] for index in range(len(queries))]
 
-    return answer
+    try:
+        return Answerer(Classification(**classify([]).model_dump()), answer)
+    except ValidationError as error:
+        raise SamovarError("the service is an older Samovar than this; upgrade it") from error
 
 
 def prepare(
@@ -92,8 +90,14 @@ def download(url: str, name: str, revision: int | None, file: Path) -> tuple[int
         return number, client.info().model.name
 
 
-def load(model: str | None, device: str) -> Predictor:
-    return Predictor(model or "default", device=device, cache_mb=0)  # each file is read once
+@contextmanager
+def load(model: str | None, device: str, **machine: Any) -> Iterator[Predictor]:
+    """With no cache, since each file is read once."""
+    with (
+        Predictor(model or "default", device=device, cache_mb=0, **machine) as predictor,
+        threadpool_limits(1),  # NumPy's threads would fight the predictor's for the cores
+    ):
+        yield predictor
 
 
 def embed_dataset(

@@ -8,8 +8,9 @@ import typer
 
 import samovar_datasets
 from samovar_cli.output.terminal import warn
-from samovar_datasets import Dataset, Item
+from samovar_datasets import Dataset
 
+URL = "http://127.0.0.1:8000"
 _NAMES, _ANSWERS = "Names, for --model best", "Answers"
 
 Queries = Annotated[
@@ -32,8 +33,8 @@ Model = Annotated[
     typer.Option(help="default, fast, accurate, best, detail, or a bundle's folder."),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-FEATURES_MB = 4096
-FeaturesMb = Annotated[
+DISK_CACHE_MB = 4096
+DiskCacheMb = Annotated[
     int, typer.Option(min=0, help="Megabytes of disk for features that a later run can use.")
 ]
 Service = Annotated[
@@ -139,10 +140,6 @@ def read_dataset(path: Path, split: str | None = None, named: Collection[str] = 
         if not note.startswith(needless):
             warn(note)
     return dataset
-
-
-def read_examples(path: Path, split: str | None = None, named: Collection[str] = ()) -> list[Item]:
-    return read_dataset(path, split, named).items
 
 
 def settings(

@@ -15,7 +15,16 @@ from samovar_model.inference.fit import Answers, Finding, SupportSet
 from samovar_model.inference.labels import check_labels, check_texts, spellings
 from samovar_model.inference.sampling import SCORES_AT_ONCE, Doubles
 from samovar_model.inference.suggestion import doubt_of, suggest
-from samovar_model.inputs import AnyQuery, Embedding, Example, Query, as_queries, checked, require
+from samovar_model.inputs import (
+    AnyQuery,
+    Embedding,
+    Example,
+    Query,
+    as_queries,
+    checked,
+    past_errors,
+    require,
+)
 from samovar_model.model import Model
 from samovar_model.results import (
     DEFAULTS,
@@ -127,12 +136,16 @@ class Classifier:
         self, images: Sequence[AnyQuery | InputError], **options: Any
     ) -> list[Prediction | InputError]:
         """As `classify`, but a bad image gets its error, and an error that is given stays."""
-        asked = as_queries(image for image in images if not isinstance(image, InputError))
-        embedded = list(zip(self._model.embedder.embed(asked), asked, strict=True))
-        good = [Query(e, id=query.id) for e, query in embedded if isinstance(e, Embedding)]
-        predictions = iter(self.classify(good, **options).predictions)
-        outcomes = (next(predictions) if isinstance(e, Embedding) else e for e, _ in embedded)
-        return [image if isinstance(image, InputError) else next(outcomes) for image in images]
+
+        def embed(given: list[AnyQuery]) -> Iterator[Query | InputError]:
+            asked = as_queries(given)
+            for query, outcome in zip(asked, self._model.embedder.embed(asked), strict=True):
+                yield outcome if isinstance(outcome, InputError) else Query(outcome, id=query.id)
+
+        def classify(readable: list[Query]) -> list[Prediction]:
+            return self.classify(readable, **options).predictions
+
+        return past_errors(classify, past_errors(embed, images))
 
     def suggest(
         self,

@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeAlias, TypeVar
 
@@ -20,6 +20,8 @@ from pydantic import (
 from samovar_model.errors import InputError, first_cause
 
 Arguments = TypeVar("Arguments", bound=BaseModel)
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def _has_area(box: tuple[float, float, float, float]) -> tuple[float, float, float, float]:
@@ -158,3 +160,12 @@ def require(outcomes: Iterable[Embedding | InputError], part: str) -> list[Embed
             raise outcome.at(f"/{part}/{index}/image", index)
         embeddings.append(outcome)
     return embeddings
+
+
+def past_errors(
+    step: Callable[[list[T]], Iterable[R]], outcomes: Iterable[T | InputError]
+) -> list[R | InputError]:
+    """Take all that are not errors through a step together. Each error keeps its place."""
+    outcomes = list(outcomes)
+    results = iter(step([each for each in outcomes if not isinstance(each, InputError)]))
+    return [each if isinstance(each, InputError) else next(results) for each in outcomes]

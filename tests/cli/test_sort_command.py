@@ -5,12 +5,15 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from samovar_client import SamovarClient
-from samovar_model import Predictor
+from samovar_datasets import Item
+from samovar_model import Embedding, Predictor
 from samovar_model.piles import features
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -51,7 +54,7 @@ def embedded(monkeypatch):
     seen, embed_each = [], Predictor.embed_each
 
     def watched(self, images):
-        seen.extend(images := list(images))
+        seen.extend(image for image in images if not isinstance(image, Embedding))
         return embed_each(self, images)
 
     monkeypatch.setattr(Predictor, "embed_each", watched)
@@ -191,10 +194,40 @@ def test_a_saved_classifier_sorts_with_its_options(sort, server_url):
     assert {name.partition("/")[0] for name in files()} == {"_unknown"}
 
 
+def test_names_alone_sort_a_pile(samovar, example_queries, tmp_path):
+    for path in example_queries:
+        if path.stem in ("cactus", "teapot"):
+            shutil.copy(path, tmp_path)
+    names = "--model=best", "--class=a=a cactus", "--class=teapot"
+    run = samovar("sort", tmp_path, "--into", tmp_path / "out", *names)
+    assert run.status == 0, run.err
+    assert set(files(tmp_path / "out")) == {"a/cactus.jpg", "teapot/teapot.jpg"}
+
+
+def test_numpy_leaves_the_cores_to_the_backbone(sort, monkeypatch):
+    threads, fit = set(), Predictor.fit
+
+    def watched(*arguments, **options):
+        threads.update(pool["num_threads"] for pool in threadpool_info())
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(Predictor, "fit", watched)
+    with threadpool_limits(2):
+        sort()
+    assert threads == {1}
+
+
+def test_a_new_file_is_read_once(tiny_predictor, picture):
+    reads = iter([picture("red")])
+    with closing(features.FeatureStore(tiny_predictor, 0)) as store:
+        [outcome] = store.embed([Item("a.png", "a.png", None, lambda: next(reads))])
+    assert outcome.values.shape == (48,)
+
+
 def test_features_stay_within_their_room(sort, paint, embedded):
     for seed in range(3000):
         Path(f"pile/{seed}.png").write_bytes(Path("pile/b.png").read_bytes() + bytes(seed))
-    sort("--dry-run", "--features-mb", 1)
+    sort("--dry-run", "--disk-cache-mb", 1)
     assert 2**19 < (features.user_cache_path() / "embeddings-v1.db").stat().st_size < 1.1 * 2**20
 
 

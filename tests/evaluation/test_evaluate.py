@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import httpx
 import numpy as np
 import pytest
 from PIL import Image
@@ -242,6 +243,7 @@ def test_two_revisions_side_by_side(folder, picture, serve, tmp_path):
         flags += ["--revision", "2", "--revision", "4", "--report", str(tmp_path / "report.html")]
         printed = CliRunner().invoke(app, flags).stdout
         result = json.loads(CliRunner().invoke(app, [*flags, "--format", "json"]).stdout)
+        assert 'classifier="colours"' not in httpx.get(f"{url}/metrics").text  # tests are no drift
 
     [comparison] = result["comparisons"]
     assert (result["revision"], result["accuracy"]) == (4, 1)

@@ -15,11 +15,10 @@ from samovar_cli import options
 from samovar_cli.output.terminal import box_text, print_table, printable, progress, warn
 
 if TYPE_CHECKING:
-    from samovar_client import Classifier, Example
+    from samovar_client import Classifier, Example, SamovarClient
 
 app = typer.Typer(no_args_is_help=True, help="Keep and correct classifiers in a running service.")
 
-_URL = "http://127.0.0.1:8000"
 _IDS = "As `show` lists it."
 Url = Annotated[str, typer.Option(envvar="SAMOVAR_URL", help="The service's address.")]
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The classifier's name.")]
@@ -36,11 +35,17 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def _classifier(url: str, name: str) -> Iterator["Classifier"]:
+def _client(url: str) -> Iterator["SamovarClient"]:
     from samovar_client import SamovarClient
 
     logging.getLogger("samovar_client").handlers = [_Notes()]
     with SamovarClient(url) as client, progress("Working"):
+        yield client
+
+
+@contextmanager
+def _classifier(url: str, name: str) -> Iterator["Classifier"]:
+    with _client(url) as client:
         yield client.classifier(name)
 
 
@@ -55,17 +60,15 @@ def _print_examples(examples: Sequence["Example"]) -> None:
 
 
 @app.command("list")
-def list_classifiers(url: Url = _URL) -> None:
+def list_classifiers(url: Url = options.URL) -> None:
     """List the saved classifiers."""
-    from samovar_client import SamovarClient
-
-    with SamovarClient(url) as client:
+    with _client(url) as client:
         rows = [(s.name, str(s.n_classes), str(s.n_examples)) for s in client.classifiers()]
     print_table(("Name", "Classes", "Examples"), rows)
 
 
 @app.command()
-def info(name: Name, revision: At = None, url: Url = _URL) -> None:
+def info(name: Name, revision: At = None, url: Url = options.URL) -> None:
     """Show a classifier's revision, saved options and classes."""
     with _classifier(url, name) as classifier:
         contents = classifier.info(revision=revision)
@@ -77,7 +80,7 @@ def info(name: Name, revision: At = None, url: Url = _URL) -> None:
 
 
 @app.command()
-def show(name: Name, revision: At = None, url: Url = _URL) -> None:
+def show(name: Name, revision: At = None, url: Url = options.URL) -> None:
     """List a classifier's examples."""
     with _classifier(url, name) as classifier:
         examples = classifier.examples(revision=revision)
@@ -90,7 +93,7 @@ def classify(
     queries: options.Queries,
     output: options.Format = "table",
     revision: At = None,
-    url: Url = _URL,
+    url: Url = options.URL,
     use_names: options.UseNames = None,
     n_samples: options.NSamples = None,
     seed: options.Seed = None,
@@ -120,8 +123,8 @@ def classify(
         saved = client.classifier(name)
         # Fixed now, so that an edit cannot come between two batches.
         revision = revision or saved.classify([], **chosen).revision
-        answer = from_service(partial(saved.classify, revision=revision, **chosen))
-        stream(answer, queries, output, overlays)
+        answerer = from_service(partial(saved.classify, revision=revision, **chosen))
+        stream(answerer, queries, output, overlays)
 
 
 @app.command()
@@ -130,7 +133,7 @@ def suggest(
     queries: options.Queries,
     count: options.Count = 10,
     revision: At = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Pick the unlabelled images whose labels would help most."""
     from samovar_cli.output.stream import find
@@ -154,7 +157,7 @@ def add(
     entries: options.Classes = None,
     classes_file: options.ClassesFile = None,
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Add examples or descriptions, creating the classifier if need be."""
     paths, classes = paths or [], options.read_classes(entries, classes_file)
@@ -162,10 +165,13 @@ def add(
         raise typer.BadParameter("give examples, or name classes with --class", param_hint="PATH")
     if label is None and any(map(options.is_one_image, paths)):
         raise typer.BadParameter("images need a label", param_hint="--label")
-    unread = paths if label is None else []
-    items = [item for path in unread for item in options.read_examples(path, split, classes)]
-    with _classifier(url, name) as classifier:
-        added = classifier.add(
+    datasets = [options.read_dataset(path, split, classes) for path in paths if label is None]
+    items = [item for dataset in datasets for item in dataset.items]
+    with _client(url) as client:
+        for dataset in datasets:  # an export has descriptions
+            saved = dataset.settings(reads_text=client.info().model.reads_text)
+            classes = saved.get("classes", {}) | classes
+        added = client.classifier(name).add(
             [(str(item.label), item) for item in items] if label is None else {label: paths},
             classes=classes,
             if_revision=if_revision,
@@ -180,7 +186,7 @@ def relabel(
     example_id: Annotated[str, typer.Argument(metavar="ID", help=_IDS)],
     label: Annotated[str, typer.Argument(metavar="LABEL", help="Its class, which may be new.")],
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Move an example to another class."""
     with _classifier(url, name) as classifier:
@@ -193,7 +199,7 @@ def remove(
     name: Name,
     example_ids: Annotated[list[str], typer.Argument(metavar="ID", help=_IDS)],
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Take out examples. Earlier revisions hold them until you `erase` those."""
     with _classifier(url, name) as classifier:
@@ -218,7 +224,7 @@ def configure(
     no_thresholds: Annotated[bool, typer.Option("--no-thresholds", help="Drop them.")] = False,
     no_classes: Annotated[bool, typer.Option("--no-classes", help="Drop every --class.")] = False,
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Save options with a classifier. Thresholds and classes replace the saved ones."""
     chosen = options.checked(
@@ -240,14 +246,14 @@ def configure(
 
 
 @app.command(rich_help_panel="Editing")
-def delete(name: Name, if_revision: Guard = None, url: Url = _URL) -> None:
+def delete(name: Name, if_revision: Guard = None, url: Url = options.URL) -> None:
     """Delete a classifier, with all its examples and revisions."""
     with _classifier(url, name) as classifier:
         classifier.delete(if_revision=if_revision)
 
 
 @app.command(rich_help_panel="History")
-def revisions(name: Name, url: Url = _URL) -> None:
+def revisions(name: Name, url: Url = options.URL) -> None:
     """List what changed, and when."""
     with _classifier(url, name) as classifier:
         history = classifier.revisions()
@@ -263,7 +269,7 @@ def restore(
     name: Name,
     revision: Annotated[int, typer.Argument(metavar="REVISION", min=1, help="The one to copy.")],
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Go back, by making a new revision that equals an earlier one."""
     with _classifier(url, name) as classifier:
@@ -278,7 +284,7 @@ def erase(
         int | None, typer.Option(min=1, help="The first to keep.", show_default="the latest")
     ] = None,
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Erase earlier revisions for good, and the images that only they hold."""
     with _classifier(url, name) as classifier:
@@ -290,7 +296,7 @@ def export_file(
     name: Name,
     file: Annotated[Path, typer.Argument(metavar="FILE", dir_okay=False, help="A .zip or .onnx.")],
     revision: At = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Write a classifier as a zip of class folders, or as one ONNX file that runs anywhere."""
     with _classifier(url, name) as classifier:
@@ -304,7 +310,7 @@ def import_zip(
     file: Annotated[Path, typer.Argument(metavar="FILE.zip", dir_okay=False, help="Of examples.")],
     split: options.Split = None,
     if_revision: Guard = None,
-    url: Url = _URL,
+    url: Url = options.URL,
 ) -> None:
     """Create a classifier from a zip, or replace all that it holds."""
     with _classifier(url, name) as classifier:

@@ -63,8 +63,8 @@ def classify(
     if url is None:
         with answering.load(model, device) as predictor:
             settings = options.settings(dataset, classes, chosen, predictor.info.reads_text)
-            answer = answering.in_process(predictor, dataset, settings)
-            stream(answer, queries, output, overlays, answering.files_at_once(predictor))
+            answerer = answering.in_process(predictor, dataset, settings)
+            stream(answerer, queries, output, overlays, answering.files_at_once(predictor))
     else:
         from samovar_client import SamovarClient
 

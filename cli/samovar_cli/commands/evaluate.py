@@ -16,8 +16,6 @@ from samovar_datasets import write_whole
 
 if TYPE_CHECKING:
     from samovar_client import SamovarClient
-    from samovar_datasets import Item
-    from samovar_model import Prediction
     from samovar_model.evaluation import Saved
 
 _Item = TypeVar("_Item")
@@ -71,9 +69,7 @@ def evaluate(
     revision: Annotated[
         list[int] | None, _saved(min=1, help="Repeat to compare.", show_default="the latest")
     ] = None,
-    url: Annotated[
-        str, _saved(envvar="SAMOVAR_URL", help="The service's address.")
-    ] = "http://127.0.0.1:8000",
+    url: Annotated[str, _saved(envvar="SAMOVAR_URL", help="The service's address.")] = options.URL,
     classes: options.Classes = None,
     classes_file: options.ClassesFile = None,
     names: options.UseNames = None,
@@ -177,12 +173,11 @@ def _saved_at(
     contents = classifier.info(revision=revision)
     by_name = model.reads_text and (contents.options | chosen).get("use_names", True)
     sizes = {label: size for label, size in contents.labels.items() if size or by_name}
-    ask = partial(classifier.classify, revision=contents.revision, explain=model.explains, **chosen)
-
-    def classify(queries: list["Item"]) -> list["Prediction | str"]:
-        reply, failures = answering.from_service(ask)(queries)
-        answers = iter(reply.predictions)
-        return [failures[n] if n in failures else next(answers) for n in range(len(queries))]
+    # With `changes`, though there are none, it is a trial, which the drift metrics leave out.
+    asked: dict[str, Any] = {"explain": model.explains, "changes": {}, **chosen}
+    _, classify = answering.from_service(
+        partial(classifier.classify, revision=contents.revision, **asked)
+    )
 
     def thumbnail(example_id: str) -> bytes:
         try:

@@ -72,7 +72,6 @@ def export(
 ) -> None:
     """Write a classifier, with its backbone, as one ONNX file that needs no Samovar."""
     from samovar_cli import answering
-    from samovar_model import Predictor
 
     chosen = options.checked(
         use_names=use_names,
@@ -83,7 +82,7 @@ def export(
     )
     classes = options.read_classes(entries, classes_file)
     dataset = None if str(support) == "-" else options.read_dataset(support, split, classes)
-    with Predictor(model or "default", device="cpu", precision=precision, cache_mb=0) as predictor:
+    with answering.load(model, "cpu", precision=precision) as predictor:
         settings = options.settings(dataset, classes, chosen, predictor.info.reads_text)
         settings.pop("coverage", None)  # the file gives no candidates
         classifier = answering.fit(predictor, answering.embed_dataset(predictor, dataset), settings)

@@ -46,11 +46,11 @@ def sort(
     ] = None,
     url: Annotated[
         str, typer.Option(envvar="SAMOVAR_URL", help="The service that has it.")
-    ] = "http://127.0.0.1:8000",
+    ] = options.URL,
     split: options.Split = None,
     model: options.Model = None,
     device: options.Device = "auto",
-    features_mb: options.FeaturesMb = options.FEATURES_MB,
+    disk_cache_mb: options.DiskCacheMb = options.DISK_CACHE_MB,
     entries: options.Classes = None,
     classes_file: options.ClassesFile = None,
     use_names: options.UseNames = None,
@@ -76,7 +76,7 @@ def sort(
 
     from samovar_cli import answering
     from samovar_cli.output.stream import show_warnings
-    from samovar_model import InputError, Predictor
+    from samovar_model import InputError
     from samovar_model.piles import FeatureStore, SortedFolder, classify_to_parquet
 
     classes = options.read_classes(entries, classes_file)
@@ -93,10 +93,8 @@ def sort(
             model = model or served
         # Under Ray, each worker has a core, and the classifier brings these settings with it.
         threads = 1 if parquet else None
-        predictor = stack.enter_context(
-            Predictor(model or "default", device=device, threads=threads, cache_mb=0)
-        )
-        features = stack.enter_context(closing(FeatureStore(predictor, features_mb)))
+        predictor = stack.enter_context(answering.load(model, device, threads=threads))
+        features = stack.enter_context(closing(FeatureStore(predictor, disk_cache_mb)))
         dataset = None
         if support and not (into and _same(support, into)):
             dataset = options.read_dataset(support, split, classes)

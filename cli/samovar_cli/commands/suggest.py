@@ -20,7 +20,7 @@ def suggest(
     split: options.Split = None,
     model: options.Model = None,
     device: options.Device = "auto",
-    features_mb: options.FeaturesMb = options.FEATURES_MB,
+    disk_cache_mb: options.DiskCacheMb = options.DISK_CACHE_MB,
     url: options.Service = None,
     entries: options.Classes = None,
     classes_file: options.ClassesFile = None,
@@ -46,7 +46,7 @@ def suggest(
     if url is None:
         with (
             answering.load(model, device) as predictor,
-            closing(FeatureStore(predictor, features_mb)) as store,
+            closing(FeatureStore(predictor, disk_cache_mb)) as store,
         ):
             known = answering.embed_dataset(predictor, dataset, store.embed)
             readable = list(

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
-from samovar_cli.answering import Answer, Answers
+from samovar_cli.answering import Answerer
 from samovar_cli.output.overlays import write_overlays
 from samovar_cli.output.pipes import stdout_is_unread
 from samovar_cli.output.table import Row
@@ -21,10 +21,14 @@ _FILES_IN_A_WARNING = 6
 
 
 def stream(
-    answer: Answer, queries: list[Path], output: str, overlays: Path | None, batch_size: int = 128
+    answerer: Answerer,
+    queries: list[Path],
+    output: str,
+    overlays: Path | None,
+    batch_size: int = 128,
 ) -> None:
     """Print a row for each query. If any could not be answered, exit with status 1 at the end."""
-    heading = answer([]).reply
+    heading, answer = answerer
     show_warnings(heading)
     expected = sum(1 for _ in find(queries, lambda note: None)) if sys.stderr.isatty() else None
     bar, items, done, failed = progress("Classifying", expected), find(queries, warn), 0, 0
@@ -33,14 +37,14 @@ def stream(
             if stdout_is_unread() and not overlays:
                 raise SystemExit(1)
             with bar:  # it leaves the screen while rows are printed
-                answers = answer(batch)
-                rows = _rows(batch, answers)
+                rows = list(map(Row, batch, answer(batch)))
                 if overlays:
                     write_overlays(overlays, rows, done + 1)
             bar.advance(bar.task_ids[0], len(batch))
             writer.write(rows)
             sys.stdout.flush()
-            done, failed = done + len(batch), failed + len(answers.failures)
+            done += len(rows)
+            failed += sum(isinstance(row.answer, str) for row in rows)
     if failed:
         raise SystemExit(f"Error: {failed:,} of {done:,} queries failed; their rows say why")
 
@@ -71,8 +75,3 @@ def find(paths: list[Path], note: Callable[[str], object]) -> Iterator[Item]:
 
 def _fail(error: DatasetError) -> NoReturn:
     raise error
-
-
-def _rows(batch: list[Item], answers: Answers) -> list[Row]:
-    predictions, failures = iter(answers.reply.predictions), answers.failures
-    return [Row(query, failures.get(i) or next(predictions)) for i, query in enumerate(batch)]

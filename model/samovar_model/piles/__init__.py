@@ -4,7 +4,7 @@
 """
 
 from samovar_model.piles.distributed import ClassifyBatch, classify_to_parquet
-from samovar_model.piles.features import FeatureStore, embed_items
+from samovar_model.piles.features import FeatureStore, embed_items, read_query
 from samovar_model.piles.sorting import Placement, SortedFolder
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "SortedFolder",
     "classify_to_parquet",
     "embed_items",
+    "read_query",
 ]

@@ -4,14 +4,14 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
 
 from platformdirs import user_cache_path
 
 from samovar_datasets import DatasetError, Item
 from samovar_model.errors import ImageError, InputError, SamovarError
-from samovar_model.inputs import Box, Embedding, Query, digest_of
+from samovar_model.inputs import Embedding, Query, digest_of, past_errors
 from samovar_model.predictor import Predictor
 
 # Use is recorded apart from the values, since SQLite rewrites a whole row to change any of it.
@@ -45,17 +45,27 @@ class FeatureStore:
         self, items: Sequence[Item], digests: Sequence[bytes] | None = None
     ) -> list[Embedding | InputError]:
         """An outcome for each of a few items. Given their `digests`, known ones are not read."""
-        if digests is None:
-            files = map(_read, items)
-            digests = [digest_of(f.image, f.box) if isinstance(f, _File) else b"" for f in files]
-        known = list(map(self._get, digests))
-        made = embed_items(self._predictor, [i for i, e in zip(items, known, strict=True) if not e])
-        self._keep(_embeddings(made), used=_embeddings([*made, *known]))
-        rest = iter(made)
-        return [embedding or next(rest) for embedding in known]
+        images = list(map(self._find, items, digests or repeat(None)))
+        outcomes = past_errors(self._predictor.embed_each, images)
+        new = [
+            outcome
+            for image, outcome in zip(images, outcomes, strict=True)
+            if isinstance(image, Query)
+        ]
+        self._keep(_embeddings(new), used=_embeddings(outcomes))
+        return outcomes
 
     def close(self) -> None:
         self._database.close()
+
+    def _find(self, item: Item, digest: bytes | None) -> Embedding | Query | InputError:
+        """Its embedding if that is kept, and otherwise its file."""
+        if digest:
+            return self._get(digest) or read_query(item)
+        query = read_query(item)
+        if isinstance(query, Query) and isinstance(query.image, bytes):
+            return self._get(digest_of(query.image, query.box)) or query
+        return query
 
     def _get(self, digest: bytes) -> Embedding | None:
         with self._explained():
@@ -80,25 +90,18 @@ class FeatureStore:
         try:
             yield
         except sqlite3.Error as error:
-            advice = "It is safe to delete, and --features-mb 0 does without it."
+            advice = "It is safe to delete, and --disk-cache-mb 0 does without it."
             raise SamovarError(f"The cache {self._file} failed: {error}. {advice}") from error
 
 
 def embed_items(predictor: Predictor, items: Sequence[Item]) -> list[Embedding | InputError]:
     """An outcome for each of a few items, with no store."""
-    files = list(map(_read, items))
-    outcomes = iter(predictor.embed_each(Query(*file) for file in files if isinstance(file, _File)))
-    return [next(outcomes) if isinstance(file, _File) else file for file in files]
+    return past_errors(predictor.embed_each, map(read_query, items))
 
 
-class _File(NamedTuple):
-    image: bytes
-    box: Box | None
-
-
-def _read(item: Item) -> _File | InputError:
+def read_query(item: Item) -> Query | InputError:
     try:
-        return _File(item.read(), item.box)
+        return Query(item.read(), item.box)
     except OSError as error:
         return ImageError(f"cannot read the file: {error.strerror}")
     except DatasetError as error:
