@@ -99,7 +99,7 @@ def checked(
     """The options that were given, or a complaint about the flag of a bad one."""
     from pydantic import ValidationError
 
-    from samovar_model import Options
+    from samovar_model.results import Options
 
     given = {name: value for name, value in options.items() if value is not None}
     if thresholds:

@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING
 
 from samovar_model.classifier import Classifier
 from samovar_model.errors import ImageError, InputError, LimitError, ModelError, SamovarError
-from samovar_model.inputs import Box, Embedding, Example, Query
+from samovar_model.inputs import Embedding, Example, Query
 from samovar_model.predictor import Predictor
-from samovar_model.results import Classification, Options, Prediction, Suggestion
+from samovar_model.results import Classification, Prediction, Suggestion
 
 if TYPE_CHECKING:
     from samovar_model.general.estimator import SamovarClassifier as SamovarClassifier
 
 __all__ = [
-    "Box",
     "Classification",
     "Classifier",
     "Embedding",
@@ -22,7 +21,6 @@ __all__ = [
     "InputError",
     "LimitError",
     "ModelError",
-    "Options",
     "Prediction",
     "Predictor",
     "Query",

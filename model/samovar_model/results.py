@@ -104,4 +104,4 @@ class ModelInfo(BaseModel):
     threads: int
     reads_text: bool = Field(description="Whether it takes names and descriptions as evidence.")
     explains: bool = Field(description="Whether it can give `evidence`.")
-    embedding_bytes: int = Field(description="The most that the model keeps of one image.")
+    embedding_bytes: int = Field(exclude=True)  # the most that the model keeps of one image

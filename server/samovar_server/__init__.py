@@ -1,4 +1,4 @@
-"""The HTTP service: `create_app(Settings(...))` gives an ASGI app, and `run` serves one."""
+"""The HTTP service: `create_app(Settings(...))` gives an ASGI app."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,7 @@ from samovar_server.settings import Settings
 if TYPE_CHECKING:
     from fastapi import FastAPI
 
-__all__ = ["Settings", "create_app", "run"]
+__all__ = ["Settings", "create_app"]
 
 
 def create_app(settings: Settings) -> "FastAPI":
@@ -15,10 +15,3 @@ def create_app(settings: Settings) -> "FastAPI":
     from samovar_server.app import build  # here, since `samovar --help` imports the settings
 
     return build(settings)
-
-
-def run(settings: Settings) -> None:
-    """Give this process over to the service until SIGINT or SIGTERM, as `samovar serve` does."""
-    from samovar_server.process import serve
-
-    serve(settings)

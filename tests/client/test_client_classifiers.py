@@ -138,7 +138,7 @@ def test_revisions_can_be_read_restored_and_erased(either_client, name, support,
     assert parts.add(support).revision == 1
     first = parts.classify(query)
     [green] = parts.add({"green": picture("green")})
-    assert parts.set_box(green.id, (0, 0, 0.5, 1)).box == (0, 0, 0.5, 1)
+    assert parts.relabel(green.id, "lime").revision == 3
 
     assert (parts.classify(query).revision, parts.classify(query, revision=1)) == (3, first)
     assert parts.info(revision=1).labels == {"blue": 2, "red": 2}
@@ -171,7 +171,6 @@ def test_every_write_can_be_guarded(either_client, name, support, picture, tmp_p
         (parts.replace, support),
         (parts.configure,),
         (parts.relabel, example.id, "green"),
-        (parts.set_box, example.id, (0, 0, 0.5, 1)),
         (parts.remove, example.id),
         (parts.restore, 1),
         (parts.erase_history,),

@@ -6,6 +6,7 @@ python tests/promises/surface.py > tests/promises/releases/COMMIT.json
 import importlib
 import inspect
 import json
+import pkgutil
 import tempfile
 from pathlib import Path
 
@@ -17,7 +18,14 @@ from samovar_server import Settings, create_app
 
 PACKAGES = ["samovar_client", "samovar_model", "samovar_server", "samovar_training"]
 TINY = Path(__file__).parents[1] / "fixtures/bundle-v1"
-HANDLES = ["samovar_client.Classifier", "samovar_client.AsyncClassifier"]  # never built by users
+ALSO_PUBLIC = ["samovar_model.SamovarClassifier", "samovar_model.piles.ClassifyBatch"]
+HANDLES = [  # users are given these, and never build them
+    "samovar_client.AsyncClassifier",
+    "samovar_client.Classifier",
+    "samovar_client.Prepared",
+    "samovar_model.Classifier",
+    "samovar_model.Embedding",
+]
 
 
 def parameters(function):
@@ -44,14 +52,15 @@ def members(name, thing):
         if issubclass(thing, Exception):
             yield from ((f"{name} is {base.__name__}", {}) for base in thing.__mro__[1:])
         for method, function in inspect.getmembers(thing, inspect.isfunction):
-            if not method.startswith("_") or method in ("__enter__", "__aenter__"):
+            is_ours = function.__module__.startswith("samovar")
+            if is_ours and (not method.startswith("_") or method in ("__enter__", "__aenter__")):
                 yield f"{name}.{method}", parameters(function)
 
 
 def python_names():
-    for package in map(importlib.import_module, PACKAGES):
-        for name in package.__all__:
-            yield from members(f"{package.__name__}.{name}", getattr(package, name))
+    listed = [f"{p}.{name}" for p in PACKAGES for name in importlib.import_module(p).__all__]
+    for name in listed + ALSO_PUBLIC:
+        yield from members(name, pkgutil.resolve_name(name))
 
 
 def commands(command, name="samovar"):

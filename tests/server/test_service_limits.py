@@ -4,8 +4,9 @@ from dataclasses import asdict
 
 import pytest
 
-from samovar_model import Options
+from samovar_model import Predictor
 from samovar_model.images import MAX_PIXELS
+from samovar_model.results import Options
 from samovar_server import Settings
 from samovar_server.http.admission import Budget
 from samovar_server.http.limits import check_json
@@ -86,10 +87,11 @@ def test_pixels(connect, episode, refusal):
 
 
 def test_the_limits_allow_for_a_model_of_patches(connect, small_detail, episode, refusal):
+    with Predictor(small_detail) as predictor:
+        each = predictor.info.embedding_bytes
     with connect(model=str(small_detail), features_mb=10) as http:
-        info = http.get("/info").json()
-        limit = info["limits"]["max_images"]
-        assert limit == 10 * 2**20 // info["model"]["embedding_bytes"]
+        limit = http.get("/info").json()["limits"]["max_images"]
+        assert limit == 10 * 2**20 // each
         reply = http.post(URL, json=episode | {"queries": episode["queries"] * limit})
         assert refusal(reply, 422, "too_many_images")["limit"] == limit
         [answer] = http.post(URL, json=episode | {"explain": True}).json()["predictions"]

@@ -95,7 +95,8 @@ def evaluate(
     from samovar_cli import answering
     from samovar_cli.output.evaluation import print_evaluation
     from samovar_client import SamovarClient
-    from samovar_model import Options, evaluation
+    from samovar_model import evaluation
+    from samovar_model.results import Options
 
     chosen = options.checked(
         thresholds=thresholds, novelty_threshold=novelty_threshold, coverage=coverage

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from samovar_server import Settings, run
+from samovar_server import Settings
 from samovar_server.settings import read_settings
 
 
@@ -21,7 +21,10 @@ def serve(context: typer.Context, **options: Any) -> None:
         settings = read_settings(**{name: options[name] for name in flags})
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-    run(settings)
+
+    from samovar_server import process
+
+    process.serve(settings)
 
 
 def _option(setting: Field[Any]) -> Parameter:

@@ -7,7 +7,7 @@ are sent from the event loop, so cancelling the call hangs up on the service.
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent import futures
 from contextvars import ContextVar, copy_context
 from typing import Any, Self, TypeVar, Unpack
@@ -155,12 +155,6 @@ class AsyncClassifier:
         return await self._run(
             lambda: self._sync.relabel(example_id, label, if_revision=if_revision)
         )
-
-    async def set_box(
-        self, example_id: str, box: Sequence[float] | None, *, if_revision: int | None = None
-    ) -> Changed:
-        """Give an example another box, or none."""
-        return await self._run(lambda: self._sync.set_box(example_id, box, if_revision=if_revision))
 
     async def remove(self, example_id: str, *, if_revision: int | None = None) -> int:
         """Take out one example, and return the revision. Earlier revisions still hold it."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -141,13 +141,6 @@ class Classifier:
     def relabel(self, example_id: str, label: Label, *, if_revision: int | None = None) -> Changed:
         """Move an example to another class, which may be new."""
         body = {"label": inputs.as_label(label)}
-        return self._service.upload(Changed, "PATCH", self._example(example_id), body, if_revision)
-
-    def set_box(
-        self, example_id: str, box: Sequence[float] | None, *, if_revision: int | None = None
-    ) -> Changed:
-        """Give an example another box, or none."""
-        body = {"box": None if box is None else uploads.checked_box(box, "/box")}
         return self._service.upload(Changed, "PATCH", self._example(example_id), body, if_revision)
 
     def remove(self, example_id: str, *, if_revision: int | None = None) -> int:

@@ -56,7 +56,7 @@ class Reader:
     def read(self, image: Image, part: str, index: int) -> Upload:
         file, pointer = file_name(image), f"/{part}/{index}"
         box = image.box if isinstance(image, Boxed | Item) else None
-        box = None if box is None else checked_box(box, f"{pointer}/box", file)
+        box = None if box is None else _checked_box(box, f"{pointer}/box", file)
         try:
             # The service crops before it reduces, so a box needs every pixel.
             data = self._bytes(
@@ -87,7 +87,7 @@ class Reader:
         return data
 
 
-def checked_box(box: Iterable[float], pointer: str, file: str | None = None) -> Box:
+def _checked_box(box: Iterable[float], pointer: str, file: str | None) -> Box:
     with suppress(TypeError, ValueError):
         left, top, right, bottom = map(float, box)
         if 0 <= left < right <= 1 and 0 <= top < bottom <= 1:

@@ -1,7 +1,7 @@
 """Read labelled images and queries from folders, zips and tables, as people really keep them.
 
 The command line, the service, training and the client all read through this package. It needs
-only the standard library, because the client installs alone.
+only the standard library, because the client installs alone. Nothing in it is public.
 """
 
 from samovar_datasets.names import as_text, is_clutter, is_image

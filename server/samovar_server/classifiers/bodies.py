@@ -5,7 +5,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from samovar_model import Box, InputError
+from samovar_model import InputError
+from samovar_model.inputs import Box
 from samovar_server.errors import PreconditionError
 from samovar_server.http.schemas import (
     Body,

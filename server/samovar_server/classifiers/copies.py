@@ -5,7 +5,8 @@ import math
 import threading
 from collections.abc import Iterable
 
-from samovar_model import Box, images
+from samovar_model import images
+from samovar_model.inputs import Box
 
 _SIDE = 448  # of the shorter side, or of a box's; the shipped models read no more
 _LONGEST_SIDE = 2**14

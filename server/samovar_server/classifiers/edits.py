@@ -9,8 +9,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from samovar_model import Box, Embedding
+from samovar_model import Embedding
 from samovar_model.errors import InputError
+from samovar_model.inputs import Box
 from samovar_model.results import ModelInfo
 from samovar_server.classifiers.replies import Change
 from samovar_server.errors import NotFoundError

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from samovar_model import Box, Embedding, Example, InputError, Predictor, Query
+from samovar_model import Embedding, Example, InputError, Predictor, Query
 from samovar_model.errors import check_cancelled
+from samovar_model.inputs import Box, require
 from samovar_server.classifiers import copies
 from samovar_server.classifiers.archive import Unpacked
 from samovar_server.classifiers.bodies import Changes, Contribution
@@ -144,13 +145,7 @@ class Intake:
             raise MalformedError("the features in the zip's samovar.bin are damaged")
 
     def embed(self, images: Sequence[Example | Query], part: str = "support") -> list[Embedding]:
-        embeddings = []
-        outcomes = self.predictor.embed_each(images, cancelled=self.cancelled)
-        for index, outcome in enumerate(outcomes):
-            if isinstance(outcome, InputError):
-                raise outcome.at(f"/{part}/{index}/image", index)
-            embeddings.append(outcome)
-        return embeddings
+        return require(self.predictor.embed_each(images, cancelled=self.cancelled), part)
 
 
 def _is_like(own: NDArray[Any], values: NDArray[Any]) -> bool:

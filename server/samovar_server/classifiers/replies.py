@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, computed_field
 
-from samovar_model import Box
+from samovar_model.inputs import Box
 
 Next = Annotated[
     str | None, Field(description="Pass it as `after` for the next page; null on the last.")

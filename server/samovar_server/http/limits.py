@@ -6,7 +6,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from samovar_model import LimitError, Options
+from samovar_model import LimitError
+from samovar_model.results import Options
 from samovar_server.errors import BodySizeError
 from samovar_server.http.schemas import Body, OptionalSupport, PredictRequest, Queries
 from samovar_server.settings import Limits

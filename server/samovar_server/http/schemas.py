@@ -17,7 +17,9 @@ from pydantic import (
     model_validator,
 )
 
-from samovar_model import Box, Example, InputError, Options, Query, Suggestion
+from samovar_model import Example, InputError, Query, Suggestion
+from samovar_model.inputs import Box
+from samovar_model.results import Options
 
 _FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from samovar_model import Classification, Predictor
+from samovar_model import Predictor
 from samovar_server.http.admission import Admission
 from samovar_server.observability.answers import Answers
 
@@ -23,8 +23,8 @@ class Metrics(Collector):
         self._admission = admission
         self.registry = CollectorRegistry()
         self.registry.register(self)
-        self._answers = Answers()
-        self.registry.register(self._answers)
+        self.answers = Answers()
+        self.registry.register(self.answers)
         ProcessCollector(registry=self.registry)
         self.requests = Histogram(
             "samovar_request_seconds",
@@ -43,12 +43,6 @@ class Metrics(Collector):
             buckets=_SECONDS,
             registry=self.registry,
         )
-
-    def observe(self, classifier: str, answer: Classification) -> None:
-        self._answers.observe(classifier, answer)
-
-    def forget(self, classifier: str) -> None:
-        self._answers.forget(classifier)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:

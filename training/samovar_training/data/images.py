@@ -19,11 +19,12 @@ from platformdirs import user_cache_path
 from torch import Tensor
 
 from samovar_datasets import DatasetError, Item, write_whole
-from samovar_model import Box, Query
+from samovar_model import Query
 from samovar_model.backbones import Backbone, BackboneSpec, Embedder, preprocess, usable_cores
 from samovar_model.bundle import Bundle
 from samovar_model.errors import InputError, ModelError
 from samovar_model.heads import Floats
+from samovar_model.inputs import Box
 from samovar_training.data.benchmarks import Source
 from samovar_training.data.splits import Split
 from samovar_training.recipe import Recipe

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, NonNegativeInt
 
-from samovar_model import Box
+from samovar_model.inputs import Box
 from samovar_server.http.schemas import FileName, Label
 
 VERSION = 2  # the first had only the folders and labels.json

@@ -49,7 +49,7 @@ def predict(
     with service.metrics.stage("head"):
         answer = _open(name, body, request, service).classify(body.queries, body.options)
     if not body.changes:
-        service.metrics.observe(name, answer)
+        service.metrics.answers.observe(name, answer)
     if not full_access:  # its holder may be anyone, and these tell of the examples
         answer.warnings = []
         for prediction in answer.predictions:
