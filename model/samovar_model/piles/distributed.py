@@ -92,7 +92,7 @@ def classify_to_parquet(
     blocks = [pyarrow.table({"path": paths[n : n + step]}) for n in range(0, len(paths), step)]
     files = ray.data.from_arrow(blocks)
     # Left to itself, Ray keeps cores back for the writing, which needs next to none.
-    workers = max(1, min(len(blocks), int(ray.available_resources().get("CPU", 0))))
+    workers = max(1, min(len(blocks), int(ray.cluster_resources().get("CPU", 0))))
     files.map_batches(
         ClassifyBatch,
         fn_constructor_args=[classifier, source],
