@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
 
 _BATCH = 64
+_ROWS_IN_A_FILE = 10_000  # Ray starts a process for each, which costs as much as 100 images
 _READERS = 8  # an object store takes longer to answer than the backbone does
 
 
@@ -100,7 +101,12 @@ def classify_to_parquet(
         batch_size=_BATCH,
         compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers),
         num_cpus=1,
-    ).write_parquet(folder, filesystem=target, ray_remote_args={"num_cpus": 0})
+    ).write_parquet(
+        folder,
+        filesystem=target,
+        min_rows_per_file=_ROWS_IN_A_FILE,
+        ray_remote_args={"num_cpus": 0},
+    )
 
     verdicts = pyarrow.dataset.dataset(folder, filesystem=target).to_table(["verdict"])["verdict"]
     return Counter(verdicts.fill_null("failed").to_pylist())
