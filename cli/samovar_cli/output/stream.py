@@ -3,10 +3,8 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import NoReturn
 
 from samovar_cli.answering import Answerer
 from samovar_cli.output.overlays import write_overlays
@@ -14,7 +12,7 @@ from samovar_cli.output.pipes import stdout_is_unread
 from samovar_cli.output.table import Row
 from samovar_cli.output.terminal import progress, warn
 from samovar_cli.output.writers import WRITERS
-from samovar_datasets import DatasetError, Item, Queries, as_text
+from samovar_datasets import DatasetError, Item, Queries, as_text, unreadable
 from samovar_model import Classification
 
 _FILES_IN_A_WARNING = 6
@@ -68,10 +66,6 @@ def find(paths: list[Path], note: Callable[[str], object]) -> Iterator[Item]:
             yield first
             yield from items
         except DatasetError as error:
-            yield Item(as_text(path), path.name, path, read=partial(_fail, error))
+            yield unreadable(path, error)
         for text in found.notes:
             note(f"{as_text(path)}: {text}")
-
-
-def _fail(error: DatasetError) -> NoReturn:
-    raise error

@@ -4,9 +4,8 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import IO, TYPE_CHECKING, Any, TypeAlias
 
 import samovar_datasets
 from samovar_client.errors import InputError
@@ -139,11 +138,7 @@ def _inside(path: FilePath, note: Callable[[str], object]) -> Iterator[Image]:
     try:
         # A lone file keeps its path as the caller spelt it.
         yield from (path if item.path == Path(path) else item for item in found)
-    except DatasetError as error:  # it fails when it is read, as a bad image would
-        yield Item(as_text(path), "", None, read=partial(_fail, error))
+    except DatasetError as error:
+        yield samovar_datasets.unreadable(path, error)
     for text in found.notes:
         note(f"{as_text(path)}: {text}")
-
-
-def _fail(error: DatasetError) -> NoReturn:
-    raise error

@@ -4,8 +4,8 @@ The command line, the service, training and the client all read through this pac
 only the standard library, because the client installs alone. Nothing in it is public.
 """
 
-from samovar_datasets.names import as_text, is_clutter, is_image
-from samovar_datasets.queries import Queries, find_images
+from samovar_datasets.names import as_label, as_text, is_clutter, is_image
+from samovar_datasets.queries import Queries, find_images, unreadable
 from samovar_datasets.reader import read
 from samovar_datasets.values import Dataset, DatasetError, Item, Limits
 from samovar_datasets.writing import SafeNames, write_whole
@@ -17,10 +17,12 @@ __all__ = [
     "Limits",
     "Queries",
     "SafeNames",
+    "as_label",
     "as_text",
     "find_images",
     "is_clutter",
     "is_image",
     "read",
+    "unreadable",
     "write_whole",
 ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from samovar_datasets import names, tables
 from samovar_datasets.folders import Disk, Folder, Zip, on_disk
-from samovar_datasets.values import Item, Limits
+from samovar_datasets.values import DatasetError, Item, Limits
 from samovar_datasets.walking import every_image, walk
 
 
@@ -41,6 +41,15 @@ class Queries:
                 for row in table.rows
             )
         return [on_disk(path, path.name)]
+
+
+def unreadable(path: str | os.PathLike[str], error: DatasetError) -> Item:
+    """Stands for a folder, zip or table that gave no queries, and fails as a bad image would."""
+
+    def read() -> bytes:
+        raise error
+
+    return Item(names.as_text(path), Path(path).name, None, read)
 
 
 def find_images(folder: Path) -> Iterator[Path]:

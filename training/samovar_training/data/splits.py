@@ -3,13 +3,12 @@
 import hashlib
 import json
 import random
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from samovar_datasets import DatasetError, as_text, is_clutter, read
+from samovar_datasets import DatasetError, as_label, is_clutter, read
 from samovar_model.errors import InputError
 from samovar_training.data.benchmarks import Source, find_benchmark, held_out
 from samovar_training.recipe import DataSettings
@@ -68,22 +67,15 @@ def _find_classes(root: Path, prefix: str = "") -> Classes:
 
 
 def _split_domains(root: Path, left_out: Iterable[str]) -> Splits:
-    folders = {
-        _composed(f.name): f for f in root.iterdir() if f.is_dir() and not is_clutter(f.name)
-    }
+    folders = {as_label(f.name): f for f in root.iterdir() if f.is_dir() and not is_clutter(f.name)}
     domains = {name: _find_classes(folders[name], f"{name}/") for name in sorted(folders)}
-    left_out = set(map(_composed, left_out))
+    left_out = set(map(as_label, left_out))
     if unknown := sorted(left_out - domains.keys()):
         raise InputError(f"{root} has no domain {unknown[0]}, only: {', '.join(domains)}")
     validation = [domains.pop(name) for name in sorted(left_out)]
     if not domains:
         raise InputError(f"{root} has no domain to train on, besides any left out for validation")
     return Splits(list(domains.values()), validation, [])
-
-
-def _composed(name: str) -> str:
-    """With accents as keyboards, but not macOS, spell them."""
-    return unicodedata.normalize("NFC", as_text(name))
 
 
 def _split_classes(root: Path, share: float) -> Splits:
