@@ -1,3 +1,4 @@
+import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -6,7 +7,8 @@ import numpy as np
 import pytest
 
 from samovar_model import ImageError, Query
-from samovar_model.backbones.batcher import Batcher
+from samovar_model.backbones import embedder as embedding
+from samovar_model.backbones.batcher import MAX_BATCH, Batcher
 from samovar_model.backbones.embedder import Embedder
 from samovar_model.bundle import Bundle
 from samovar_model.errors import CancelledError, InferenceError
@@ -20,6 +22,9 @@ class Watched:
 
     def __getattr__(self, name):
         return getattr(self.backbone, name)
+
+    def on_threads(self, threads):
+        return self
 
     def embed(self, pixels):
         self.calls += 1
@@ -107,6 +112,60 @@ def test_a_failure_of_the_runtime_is_not_remembered(embedder, backbone, picture)
     backbone.hook = lambda: None
     assert embedder.embed([picture("red")])[0].values.shape == (48,)
     assert embedder.stats().failures == 0
+
+
+def test_only_a_lone_image_on_an_idle_embedder_is_spread(backbone, picture, monkeypatch):
+    spread = Watched(backbone.backbone)
+    backbone.on_threads = lambda threads: spread
+    monkeypatch.setattr(embedding, "_IDLE_SECONDS", 1e9)
+    with closing(EmbedderOfFiles(backbone, threads=2)) as embedder:
+        embedder.embed([picture("red")])
+        assert (spread.calls, backbone.calls) == (1, 0)
+
+        backbone.hook = threading.Barrier(2, timeout=10).wait
+        embedder.embed([picture("green"), picture("blue")])
+        backbone.hook = lambda: None
+        embedder.embed([picture("teal")])  # alone, but too soon after the pair
+        assert (spread.calls, backbone.calls) == (1, 3)
+
+        monkeypatch.setattr(embedding, "_IDLE_SECONDS", -math.inf)
+        embedder.embed([picture("navy")])
+        assert (spread.calls, backbone.calls) == (2, 3)
+
+
+@pytest.mark.parametrize("model", ["fast", "detail"])
+def test_spreading_an_image_changes_no_bit(model, example_queries):
+    bundle = Bundle.load(model)
+    alone = bundle.manifest.backbone.open(bundle.folder, 140, "cpu", "auto")
+    pixels = alone.prepare(example_queries[0].read_bytes(), None, 10**6)[None]
+    for spread in alone.on_threads(2), alone.on_threads(7):
+        assert spread.session is not alone.session
+        assert spread.embed(pixels).tobytes() == alone.embed(pixels).tobytes()
+
+
+def test_a_gpus_batches_outgrow_the_threads_that_decode(backbone, picture):
+    class Gpu(Watched):
+        wants_batches = True
+
+        def prepare(self, *args):
+            assert decoder.acquire(blocking=False), "two images were decoded at once"
+            pixels = self.backbone.prepare(*args)
+            decoder.release()
+            return pixels
+
+        def embed(self, pixels):
+            if not sizes:  # busy, until the rest have been decoded
+                wait_until(lambda: len(pixels) + len(embedder._batcher._queue) == len(files))
+            sizes.append(len(pixels))
+            return self.backbone.embed(pixels)
+
+    decoder, sizes = threading.Lock(), []
+    files = [picture("red", seed) for seed in range(2 * MAX_BATCH + 1)]
+    with closing(EmbedderOfFiles(Gpu(backbone), threads=1)) as embedder:
+        batched = [outcome.values for outcome in embedder.embed(files)]
+    assert max(sizes) == MAX_BATCH
+    with closing(EmbedderOfFiles(backbone, threads=1)) as embedder:
+        np.testing.assert_allclose(batched, [e.values for e in embedder.embed(files)], atol=1e-6)
 
 
 def test_the_batcher_merges_what_queued_while_the_device_was_busy():

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from io import BytesIO
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +44,8 @@ class Backbone:
     image_size: int
     precision: Precision
     fingerprint: str
+    # The session's file, if we wrote it. Ours give the same bits on any number of threads.
+    own_graph: Path | None = field(default=None, kw_only=True)
 
     inputs: ClassVar[set[str]] = {"pixels"}
     cache_mb: ClassVar[int] = 64  # for embeddings, unless the user says otherwise
@@ -58,6 +61,12 @@ class Backbone:
     def wants_batches(self) -> bool:
         """A GPU does, unless the graph's author fixed it at one image."""
         return self.provider == runtime.CUDA.name and self.session.get_inputs()[0].shape[0] != 1
+
+    def on_threads(self, threads: int) -> Self:
+        """A twin that spreads one image over several cores, where that changes no answer."""
+        if threads == 1 or self.own_graph is None or self.provider != runtime.CPU.name:
+            return self
+        return replace(self, session=runtime.open_session(self.own_graph, runtime.CPU, threads))
 
     def embedding_bytes(self, n_features: int) -> int:
         """The most that `embed` gives for one image."""

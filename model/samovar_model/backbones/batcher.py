@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+MAX_BATCH = 32
+
 
 class Batcher:
-    """Whoever gets the device runs all that has queued up, so a lone call never waits."""
+    """Whoever gets the device runs what has queued up, so a lone call never waits."""
 
     def __init__(self, run: Callable[[NDArray[Any]], NDArray[Any]]) -> None:
         self._run = run
@@ -22,12 +24,13 @@ class Batcher:
         mine: Future[NDArray[Any]] = Future()
         self._queue.append((item, mine))
         with self._device:
-            if not mine.done():
-                self._drain()
+            while not mine.done():
+                self._run_next_batch()
         return mine.result()
 
-    def _drain(self) -> None:
-        items, futures = zip(*(self._queue.popleft() for _ in range(len(self._queue))), strict=True)
+    def _run_next_batch(self) -> None:
+        size = min(len(self._queue), MAX_BATCH)
+        items, futures = zip(*(self._queue.popleft() for _ in range(size)), strict=True)
         try:
             for future, result in zip(futures, self._run(np.stack(items)), strict=True):
                 future.set_result(result)

@@ -1,6 +1,7 @@
 """Turn image files into embeddings, on all cores, and each image only once."""
 
 import hashlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from samovar_model.backbones import runtime
 from samovar_model.backbones.base import Backbone
-from samovar_model.backbones.batcher import Batcher
+from samovar_model.backbones.batcher import MAX_BATCH, Batcher
 from samovar_model.errors import InferenceError, InputError, check_cancelled
 from samovar_model.heads.base import Floats
 from samovar_model.images import MAX_PIXELS
@@ -26,6 +27,8 @@ T = TypeVar("T")
 
 _ENTRY_OVERHEAD = 512  # bytes that Python and the cache spend on an entry beside its values
 _CACHED_TEXTS = 10_000  # 3 kB each
+_IDLE_SECONDS = 1.0  # without two images at once, before a lone one may take every core
+_MOST_THREADS_AN_IMAGE = 8
 
 
 @dataclass
@@ -42,7 +45,11 @@ class Embedder:
     """Each worker takes one image from bytes to features, so decoding overlaps inference.
 
     On a CPU an image runs alone. That keeps every core busy with no synchronisation, and its
-    int8 scales, which are taken from the whole input, cannot depend on a neighbour.
+    int8 scales, which are taken from the whole input, cannot depend on a neighbour. When nothing
+    else is going on, a lone image is spread over the cores, which is quicker but costs more work.
+
+    For a GPU, `threads` images are decoded at a time. Further workers only wait with theirs, so
+    that one batch fills while another runs.
     """
 
     def __init__(
@@ -56,18 +63,20 @@ class Embedder:
         self.backbone = backbone
         self.threads = threads or runtime.usable_cores()
         self._max_pixels = max_pixels
-        self._forward: Callable[[NDArray[Any]], NDArray[Any]] = (
-            Batcher(backbone.embed)
-            if backbone.wants_batches
-            else lambda pixels: backbone.embed(pixels[None])[0]
+        self._spread = backbone.on_threads(min(self.threads, _MOST_THREADS_AN_IMAGE))
+        self._batcher = (
+            Batcher(partial(self._watch, backbone.embed)) if backbone.wants_batches else None
         )
+        self._workers = self.threads + (2 * MAX_BATCH if self._batcher else 0)
+        self._cores = threading.Semaphore(self.threads)
         self._pool = self._new_pool()
         room = 2**20 * (backbone.cache_mb if cache_mb is None else cache_mb)
-        self._lock = threading.Lock()  # guards the four below
+        self._lock = threading.Lock()  # guards the five below
         self._cache: LRUCache[bytes, Embedding] = LRUCache(room, getsizeof=_size)
         self._texts: LRUCache[bytes, Floats] = LRUCache(_CACHED_TEXTS)
         self._in_flight: dict[bytes, Future[Outcome]] = {}
         self._stats = Stats()
+        self._last_busy = -math.inf
 
     def embed(
         self, images: Sequence[Query | Example], cancelled: threading.Event | None = None
@@ -78,9 +87,9 @@ class Embedder:
 
         def submit(image: Query | Example) -> Future[Outcome]:
             nonlocal waiting
+            future = self._submit(image.image, image.box)
             waiting -= 1
-            self._count(waiting=-1)
-            return self._submit(image.image, image.box)
+            return future
 
         try:
             return self._take_turns(map(submit, images), cancelled)
@@ -104,7 +113,12 @@ class Embedder:
         self, work: Iterable[Callable[[], T]], cancelled: threading.Event | None = None
     ) -> list[T]:
         """Do any other work of the backbone's on the same workers, and give its results."""
-        return self._take_turns((self._pool.submit(self._watch, step) for step in work), cancelled)
+
+        def on_a_core(step: Callable[[], T]) -> T:
+            with self._cores:
+                return self._watch(step)
+
+        return self._take_turns((self._pool.submit(on_a_core, step) for step in work), cancelled)
 
     def features(
         self,
@@ -126,7 +140,7 @@ class Embedder:
         pool.shutdown()
 
     def _new_pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(self.threads, thread_name_prefix="embed")
+        return ThreadPoolExecutor(self._workers, thread_name_prefix="embed")
 
     def _take_turns(
         self, submissions: Iterable[Future[T]], cancelled: threading.Event | None
@@ -140,16 +154,18 @@ class Embedder:
         for future in submissions:
             futures.append(future)
             unfinished.add(future)
-            if len(unfinished) > self.threads:
+            if len(unfinished) > self._workers:
                 unfinished = wait(unfinished, return_when=FIRST_COMPLETED).not_done
             check_cancelled(cancelled)
         return [future.result() for future in futures]
 
     def _submit(self, data: bytes | Embedding, box: Box | None) -> Future[Outcome]:
         if isinstance(data, Embedding):
+            self._count(waiting=-1)
             return _done(data)
         digest = digest_of(data, box)
         with self._lock:
+            self._stats.waiting -= 1  # in one step with taking flight, or `_is_idle` could miss it
             if cached := self._cache.get(digest):
                 self._stats.cache_hits += 1
                 return _done(cached)
@@ -162,10 +178,11 @@ class Embedder:
 
     def _work(self, digest: bytes, data: bytes, box: Box | None) -> Outcome:
         try:
-            started = time.perf_counter()
-            pixels = self.backbone.prepare(data, box, self._max_pixels)
-            decode_seconds = time.perf_counter() - started
-            values = self._watch(lambda: self._forward(pixels))
+            with self._cores:
+                started = time.perf_counter()
+                pixels = self.backbone.prepare(data, box, self._max_pixels)
+                decode_seconds = time.perf_counter() - started
+            values = self._forward(pixels)
             embedding = Embedding(digest, values.copy())  # a view would pin the runtime's buffer
             with self._lock:
                 self._stats.decode_seconds += decode_seconds
@@ -178,6 +195,21 @@ class Embedder:
             with self._lock:
                 del self._in_flight[digest]
 
+    def _forward(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        if self._batcher:
+            return self._batcher(pixels)
+        backbone = self._spread if self._is_idle() else self.backbone
+        values: NDArray[Any] = self._watch(backbone.embed, pixels[None])[0]
+        return values
+
+    def _is_idle(self) -> bool:
+        """Whether the image in hand is the only one, and none has lately had company."""
+        with self._lock:
+            now = time.monotonic()
+            if len(self._in_flight) > 1 or self._stats.waiting:
+                self._last_busy = now
+            return now - self._last_busy > _IDLE_SECONDS
+
     def _read(self, digest: bytes, text: str) -> Floats:
         with self._lock:
             vector = self._texts.get(digest)  # another caller may have asked just before
@@ -187,11 +219,11 @@ class Embedder:
                 self._texts[digest] = vector
         return vector
 
-    def _watch(self, step: Callable[[], T]) -> T:
+    def _watch(self, step: Callable[..., T], *inputs: NDArray[Any]) -> T:
         """Run a step of the backbone, and count its time or its failure."""
         started = time.perf_counter()
         try:
-            result = step()
+            result = step(*inputs)
         except InferenceError:
             with self._lock:
                 self._stats.failures += 1

@@ -194,6 +194,7 @@ class Dinov2Patches(Dinov2):
             fingerprint,
             self,
             runtime.open_session(search, runtime.CPU),
+            own_graph=graph,
         )
 
     def standard_graph(

@@ -43,7 +43,9 @@ class Pretrained(BackboneSpec):
         graph = hub.cached_graph(fingerprint, lambda: self.build(image_size, precision))
         text = self.open_text(provider, precision)
         parts = runtime.open_session(graph, provider), image_size, precision, fingerprint
-        return ReadingBackbone(*parts, text) if text else Backbone(*parts)
+        if text:
+            return ReadingBackbone(*parts, text, own_graph=graph)
+        return Backbone(*parts, own_graph=graph)
 
     def build(self, image_size: int, precision: Precision) -> bytes:
         from samovar_model.backbones.graphs.graph import Graph

@@ -50,10 +50,12 @@ CUDA_ADVICE = "The `gpu` extra installs CUDA's libraries and cuDNN."
 PROBE = Path(__file__).with_name("probe.onnx")
 
 
-def open_session(graph: Path, provider: Provider) -> Session:
-    """A session that computes on its caller's thread, since the embedder shares out the cores."""
+def open_session(graph: Path, provider: Provider, threads: int = 1) -> Session:
+    """By default it computes on its caller's thread, since the embedder shares out the cores."""
     options = ort.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    # Enough to stay awake between two operators. Longer would keep cores from other work.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     try:
         return Session(graph, options, [provider.name], [provider.options], enable_fallback=False)
     except Exception as error:  # the runtime's errors share no base class
