@@ -1,14 +1,15 @@
 """Samovar's models beside their peers, on the same episodes: the table in the README.
 
-    python benchmarks/accuracy.py DATA [--models best,default] [--peers siglip] [--names hidden]
+    python benchmarks/accuracy.py DATA [--models best,default] [--names hidden] [--by-domain]
 
 DATA holds <domain>/<class>/<image>. Features are kept in the user's cache, beside training's, so
-only the first run is slow.
+only the first run is slow. The peers read the same features as `best`, so only the methods differ.
 """
 
 import argparse
 import hashlib
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +17,13 @@ from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
+from peer import probe
 from protocol import SETTINGS, Answers, Domains, measure
 from samovar_model import Embedding, Predictor
+from samovar_model.backbones import Embedder
+from samovar_model.bundle import Bundle
 
 NAMES = {
     "true": "the folders' names",
@@ -26,21 +31,23 @@ NAMES = {
     "wrong": "each class under another's name",
     "only": "names, and no examples",
 }
-NAMES_WEIGHT = 0.35  # beside the probe; of those tried, the best log-loss on the training domains
+DINOV2, SIGLIP = np.s_[:, :384], np.s_[:, -768:]  # the class token and the pooled output, in `best`
+SIGLIP_SCALE = 112  # from its cosines to its logits
 console = Console(stderr=True)
 
 
-def features(items, fingerprint, embed):
+def features(predictor, items):
     """(images, D). Each image's are stored under the SHA-256 of its file."""
-    folder = user_cache_path("samovar") / "features" / fingerprint
+    folder = user_cache_path("samovar") / "features" / predictor.info.features_fingerprint
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{hashlib.sha256(item.read()).hexdigest()}.npy" for item in items]
     missing = [(item, path) for item, path in zip(items, paths, strict=True) if not path.exists()]
     batches = [missing[start : start + 32] for start in range(0, len(missing), 32)]
     for batch in track(batches, "Embedding", console=console, transient=True):
-        for (_, path), row in zip(batch, embed([item.read() for item, _ in batch]), strict=True):
-            np.save(partial := path.with_suffix(".partial.npy"), row)
-            partial.replace(path)
+        rows = predictor.embed([item.read() for item, _ in batch])
+        for (_, path), row in zip(batch, rows, strict=True):
+            np.save(unfinished := path.with_suffix(".partial.npy"), row)
+            unfinished.replace(path)
     return np.stack([np.load(path) for path in paths])
 
 
@@ -50,13 +57,9 @@ def samovar(model, items, mode):
     if mode == "only" and not predictor.info.reads_text:
         return {}
 
-    def embed(files):
-        return [embedding.values for embedding in predictor.embed_each(files)]
+    images = [Embedding(hashlib.sha256(row).digest(), row) for row in features(predictor, items)]
 
-    rows = features(items, predictor.info.features_fingerprint, embed)
-    images = [Embedding(hashlib.sha256(row).digest(), row) for row in rows]
-
-    def answer(episode):
+    def answer(mode, episode):
         names = episode.names(mode)
         support = zip(episode.classes, episode.support, strict=True) if mode != "only" else []
         predictions = predictor.classify(
@@ -71,42 +74,45 @@ def samovar(model, items, mode):
             np.array([p.unknown for p in predictions]),
         )
 
-    return {f"`{model}`": answer}
+    contenders = {f"`{model}`": partial(answer, mode)}
+    if mode == "true" and predictor.info.reads_text:
+        contenders[f"`{model}`, where names mean nothing"] = partial(answer, "hidden")
+    return contenders
 
 
-def peers(family, items, mode):
-    """A probe on `transformers`' features and, for SigLIP, the names alone and with the probe."""
-    from peer import Peer, SiglipPeer, probe  # torch takes seconds to import
+def peers(items, mode):
+    """Probes on either backbone, and SigLIP's reading of the names, alone and with its probe."""
+    with Predictor("best") as predictor:
+        both = features(predictor, items)
+    bundle = Bundle.load("best")
+    spec = bundle.manifest
+    embedder = Embedder(spec.backbone.open(bundle.folder, spec.image_size, "cpu", "auto"))
+    read = cache(lambda name: SIGLIP_SCALE * embedder.embed_texts([name])[0])
 
-    peer = {"dinov2": Peer, "siglip": SiglipPeer}[family]()
-    x = features(items, f"transformers-{peer.revision}", peer.embed)
+    def by_examples(x, episode):
+        return probe(x[episode.support], episode.classes).predict_log_proba(x[episode.queries])
 
-    def by_examples(episode):
-        fitted = probe(x[episode.support], episode.classes)
-        return fitted.predict_log_proba(x[episode.queries])
-
-    def by_names(episode):
+    def by_names(x, episode):
         return x[episode.queries] @ np.stack([read(name) for name in episode.names(mode)]).T
 
-    def by_both(episode):
-        return by_examples(episode) + NAMES_WEIGHT * by_names(episode)
+    def by_both(x, episode):
+        """The names count as far as they beat chance on the examples."""
+        guesses = by_names(x, replace(episode, queries=episode.support)).argmax(1)
+        chance = 1 / len(episode.labels)
+        trust = max(0, np.mean(guesses == episode.classes) - chance) / (1 - chance)
+        return by_examples(x, episode) + trust * by_names(x, episode)
 
-    def answering(rule):
-        def answer(episode):
-            logits = rule(episode)
-            likeness = logits if mode == "only" else x[episode.queries] @ x[episode.support].T
-            return Answers(softmax(logits, axis=1), novelty=-likeness.max(1))
+    def answer(rule, x, episode):
+        logits = rule(x, episode)
+        likeness = logits if mode == "only" else x[episode.queries] @ x[episode.support].T
+        return Answers(softmax(logits, axis=1), novelty=-likeness.max(1))
 
-        return answer
-
-    if family == "dinov2":
-        return {} if mode == "only" else {"DINOv2-small, probe": answering(by_examples)}
-    read = cache(peer.read)
-    alone = {"SigLIP 2, names only": answering(by_names)}
-    if mode == "only":
-        return alone
-    both = {"SigLIP 2, probe and names": answering(by_both)}
-    return {"SigLIP 2, probe": answering(by_examples)} | alone | both
+    rules = {"SigLIP 2, names only": (by_names, SIGLIP)}
+    if mode != "only":
+        rules["SigLIP 2, probe and names"] = by_both, SIGLIP
+        rules["SigLIP 2, probe"] = by_examples, SIGLIP
+        rules["DINOv2-small, probe"] = by_examples, DINOV2
+    return {name: partial(answer, rule, both[view]) for name, (rule, view) in rules.items()}
 
 
 def score(answer, domains, title):
@@ -137,19 +143,17 @@ def table(scores, domains):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--models", default="best,accurate,default,fast", help="names or folders")
-    parser.add_argument("--peers", default="siglip,dinov2", help="either, both, or '' for none")
+    parser.add_argument("--models", default="best,default", help="names or folders")
     parser.add_argument("--names", choices=NAMES, default="true", help=str(NAMES))
     parser.add_argument("--by-domain", action="store_true", help="add a table for each domain")
     args = parser.parse_args()
 
-    domains, scores = Domains(args.data), {}
-    for contenders, chosen in (samovar, args.models), (peers, args.peers):
-        for which in filter(None, chosen.split(",")):
-            for name, answer in contenders(which, domains.items, args.names).items():
-                scores[name] = score(answer, domains, name)
-    if not scores:
-        parser.error("none of these reads names")
+    threadpool_limits(1)  # the episodes are small, and more threads only wait for each other
+    domains, contenders = Domains(args.data), {}
+    for model in args.models.split(","):
+        contenders |= samovar(model, domains.items, args.names)
+    contenders |= peers(domains.items, args.names)
+    scores = {name: score(answer, domains, name) for name, answer in contenders.items()}
     print(f"{' / '.join(SETTINGS)}, with {NAMES[args.names]}\n\n{table(scores, domains.images)}")
     for domain in domains.images if args.by_domain else ():
         print(f"\n{domain}\n\n{table(scores, [domain])}")

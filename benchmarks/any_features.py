@@ -58,8 +58,7 @@ def main():
     files = sorted(args.data.glob("*/*/*"))
     items = list(Queries(files))
     best, resnet = (
-        features(items, predictor.info.features_fingerprint, predictor.embed)
-        for predictor in map(Predictor, ["best", args.resnet])
+        features(predictor, items) for predictor in map(Predictor, ["best", args.resnet])
     )
     print("| Features | Shots | Samovar | Logistic regression |\n|---|---|---|---|")
     backbones = {"DINOv2-small": best[:, :384], "SigLIP 2": best[:, -768:], "ResNet-18": resnet}

@@ -31,12 +31,8 @@ class Contenders:
         self.predictor = Predictor(model, fit_cache_mb=0)
 
     def read(self, folder, most):
-        def embed(files):
-            return [embedding.values for embedding in self.predictor.embed_each(files)]
-
-        fingerprint = self.predictor.info.features_fingerprint
         classes = samovar_datasets.read(folder).classes
-        return {name: features(items[:most], fingerprint, embed) for name, items in classes.items()}
+        return {name: features(self.predictor, items[:most]) for name, items in classes.items()}
 
     def samovar(self, episode, use_names=False):
         def image(row):

@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from samovar_model.bundle import Bundle
 from samovar_model.heads.algebra import class_means, unit
-from samovar_model.heads.calibrated import choose_sharpness
+from samovar_model.heads.votes import choose_factors
 from samovar_model.inference.sampling import predictive
 from samovar_model.inference.support import Support, one_hot
 from samovar_model.inference.warnings import Diagnosis
@@ -91,21 +91,41 @@ def test_only_names_that_are_swapped_are_warned_of():
     assert suspects(world.names[[0, 3, 2, 1]]) == [[3, 4, 5], [9, 10, 11]]
 
 
-@pytest.mark.parametrize("needed", [0.6, 1.7])
-def test_many_examples_choose_the_sharpness_of_most_likelihood(needed):
+@pytest.mark.parametrize(("sharpness", "names"), [(0.6, 1.0), (1.7, 0.3)])
+def test_many_examples_choose_the_factors_of_most_likelihood(sharpness, names):
     rng = np.random.default_rng(0)
-    logits = 2 * rng.normal(size=(3000, 4))
-    members = one_hot(np.argmax(needed * logits + rng.gumbel(size=logits.shape), axis=1))
-    likeliest = optimize.minimize_scalar(
-        lambda s: -np.sum(members * special.log_softmax(s * logits, axis=1)), bounds=(0.1, 5)
-    )
-    chosen = choose_sharpness({"g_votes": np.zeros(3)}, logits, members).item()
-    assert chosen == pytest.approx(likeliest.x, rel=0.08)
+    by_examples, by_names = 2 * rng.normal(size=(2, 1000, 4))
+    noise = rng.gumbel(size=by_names.shape)
+    members = one_hot(np.argmax(sharpness * (by_examples + names * by_names) + noise, axis=1))
+
+    def loss(factors):
+        logits = factors[0] * (by_examples + factors[1] * by_names)
+        return -np.sum(members * special.log_softmax(logits, axis=1))
+
+    chosen = choose_factors({"g_votes": np.zeros(2)}, members, by_examples, by_names)
+    likeliest = optimize.minimize(loss, [1, 1]).x
+    np.testing.assert_allclose(np.ravel(chosen), likeliest, rtol=0.1)
 
 
 def test_single_examples_leave_the_sharpness_alone():
     logits = np.random.default_rng(0).normal(size=(4, 4))
-    assert choose_sharpness(PARAMS, logits, np.eye(4)).item() == pytest.approx(1)
+    assert choose_factors(PARAMS, np.eye(4), logits).sharpness.item() == pytest.approx(1)
+
+
+def test_names_that_only_tell_the_domain_cost_nothing_among_many_classes():
+    truth = np.repeat(np.arange(60), 5)
+
+    def accuracy(use_names):
+        world = World(60, noise=1.6)
+        domains = world.rng.normal(size=(6, HEAD.view_widths[-1])).repeat(10, axis=0)
+        world.centres[-1] += 0.5 * domains
+        vague = unit(domains + 3 * world.rng.normal(size=domains.shape)).astype(np.float32)
+        result = world.ask(world.fit([5] * 60, vague if use_names else None), truth)
+        return np.mean(result.probabilities.argmax(1) == truth)
+
+    without = accuracy(use_names=False)
+    assert 0.5 < without < 0.99  # so that there is something to lose
+    assert accuracy(use_names=True) > without - 0.02
 
 
 @settings(max_examples=25, derandomize=True, deadline=None)

@@ -9,21 +9,20 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 from pydantic import Field, PositiveInt
 
-from samovar_model.heads.algebra import log_softmax, softmax, unit
+from samovar_model.heads.algebra import class_means, unit
 from samovar_model.heads.base import Floats, GaussianLogits, Params
 from samovar_model.heads.clues import Clues, weigh
 from samovar_model.heads.gaussian import Array, Gaussian
 from samovar_model.heads.names import Names, initial_name_params
 from samovar_model.heads.space import Space, SpaceHead
+from samovar_model.heads.votes import Factors, choose_factors
 
 _LOG_VAR_RANGE = (-8.0, 6.0)
 _NAME_AS_EXAMPLES = 0.25  # what a name alone is worth, for the variance
-_LOG_SHARPNESSES = np.linspace(-1.2, 1.2, 13).tolist()  # that the support set chooses among
-_SHARPNESS_STD = 0.3  # of the prior over those
-_MOST_VOTES = 300  # beyond so many examples the choice would be finer than their grid
+_BLUR = 0.5  # averaging over draws flattens logits by about √(1 + this · their variance)
 
 
 class CalibratedHead(SpaceHead):
@@ -43,10 +42,11 @@ class CalibratedHead(SpaceHead):
 
     def initial_params(self, n_features: int, rng: np.random.Generator) -> dict[str, Floats]:
         params = self._initial_space(n_features, self.prior_rank) | {
-            "g_scale": np.array([2.5, 0.1, 0.2, -0.5, 0.1, 0, 0, 0]),
+            "g_scale": np.array([2.4, 0, 0.3, -0.5, 0.1, 0, 0, -0.1]),
             "g_bias": np.array([0.8, 0.3, -0.3, 0.2]),
             "g_log_var": np.array([-0.4, 0.2, 0.5, -0.2, 0]),
-            "g_votes": np.array([-0.3, 1.0, -0.1]),
+            "g_closeness": np.array([0.5]),
+            "g_votes": np.array([-0.3, 1.0]),
         }
         if self.names:
             params |= initial_name_params()
@@ -62,18 +62,13 @@ class CalibratedHead(SpaceHead):
         space, embedded = self._fit_space(params, support, members)
         held_out = self.held_out(embedded, members)  # (…, S, N)
         clues = Clues.of(space, held_out, members)
-        task = CalibratedTask(params, space, clues, None, xp.ones_like(space.ridge))
+        directions, one = unit(class_means(embedded, members)[0]), xp.ones_like(space.ridge)
+        task = CalibratedTask(params, space, directions, clues, None, Factors(one, one))
         if names is not None:
             images = support[..., -names.shape[-1] :]
             task = replace(task, names=Names.of(params, names, images, members, clues))
-
-        # The logits that each example would get as a query, were its class one example smaller.
-        counts = xp.sum(members, axis=-2, keepdims=True)
-        sizes = task.sizes(counts - members * xp.astype(counts > 1, members.dtype))
-        logits = sizes.examples * space.length(embedded) * held_out + sizes.bias
-        if task.names:
-            logits = logits + (images - task.names.centre) @ task.names.weights.mT
-        return replace(task, sharpness=choose_sharpness(params, logits, members))
+        logits = task.held_out_logits(support, embedded, held_out, members)
+        return replace(task, factors=choose_factors(params, members, *logits))
 
 
 class Sizes(NamedTuple):
@@ -87,9 +82,10 @@ class Sizes(NamedTuple):
 class CalibratedTask:
     params: Params
     space: Space
+    directions: Array  # (…, N, D), of the classes' means
     clues: Clues
     names: Names | None
-    sharpness: Array  # (…, 1, 1), the support set's own correction to every logit
+    factors: Factors
 
     def embed(self, features: Array) -> Array:
         """(…, Q, D), or with names (…, Q, D + T): the view that they speak of follows as it is."""
@@ -116,53 +112,62 @@ class CalibratedTask:
         )
 
     def infer(self, means: Array, counts: Array) -> Gaussian:
-        xp, clues = array_namespace(means), self.clues
+        xp = array_namespace(means)
         sizes = self.sizes(counts[..., None, :])
         parts = [sizes.examples.mT * unit(means[..., : self._width])]
         if self.names:
-            parts.append(self.names.weights)
-        mean = self.sharpness * xp.concat([*parts, sizes.bias.mT], axis=-1)
-        # The fall with n is built in. Left to learn it, the KL term would hold the variance level.
+            parts.append(self.factors.names * self.names.weights)
+        mean = self.factors.sharpness * xp.concat([*parts, sizes.bias.mT], axis=-1)
+        return Gaussian(mean, self.log_var(counts[..., None]))
+
+    def log_var(self, counts: Array) -> Array:
+        """The fall with n is built in. Left to learn it, the KL term would hold it level."""
+        xp, clues = array_namespace(counts), self.clues
         of_task = 1, clues.likeness, clues.margin, clues.fewness, clues.spread
-        n = xp.clip(counts[..., None], min=_NAME_AS_EXAMPLES)
-        log_var = weigh(self.params["g_log_var"], *of_task) - xp.log(n) / 2
-        return Gaussian(mean, xp.clip(log_var, *_LOG_VAR_RANGE))
+        n = xp.clip(counts, min=_NAME_AS_EXAMPLES)
+        return xp.clip(weigh(self.params["g_log_var"], *of_task) - xp.log(n) / 2, *_LOG_VAR_RANGE)
 
     def inputs(self, queries: Array) -> Array:
         """What the weights multiply: a query's direction, the names' view, and 1 for the bias."""
         xp, whitened = array_namespace(queries), queries[..., : self._width]
-        length = self.space.length(whitened)
-        parts = [length * unit(whitened)]
+        direction = unit(whitened)
+        length = self.length(whitened, direction @ self.directions.mT)
+        parts = [length * direction]
         if self.names:
-            parts.append(queries[..., self._width :])
+            parts.append(self.names.inputs(self.params, queries[..., self._width :]))
         return xp.concat([*parts, xp.ones_like(length)], axis=-1)
+
+    def length(self, whitened: Array, cosines: Array) -> Array:
+        """How long queries count as, (…, Q, 1), from their cosines to the classes (…, Q, N).
+
+        Where a task mixes domains, all of one domain's classes lie close to its queries, and a
+        small lead in cosine means much more.
+        """
+        xp = array_namespace(cosines)
+        nearest = xp.clip(xp.max(cosines, axis=-1, keepdims=True), min=0, max=0.98)
+        return self.space.length(whitened) * xp.exp(
+            -self.params["g_closeness"] * xp.log(1 - nearest)
+        )
 
     def logits(self, weights: Gaussian, queries: Array) -> GaussianLogits:
         return GaussianLogits.of(weights, self.inputs(queries))
 
+    def held_out_logits(
+        self, support: Array, embedded: Array, cosines: Array, members: Array
+    ) -> tuple[Array, Array | None]:
+        """What each example would get as a query, by the examples and by the names: (…, S, N)."""
+        xp = array_namespace(members)
+        counts = xp.sum(members, axis=-2, keepdims=True)
+        sizes = self.sizes(counts - members * xp.astype(counts > 1, members.dtype))
+        length = self.length(embedded, cosines)
+        variance = (length**2 + 1) * xp.exp(self.log_var(members @ counts.mT))
+        blur = (1 + _BLUR * variance) ** -0.5
+        by_examples = blur * (sizes.examples * length * cosines + sizes.bias)
+        if self.names is None:
+            return by_examples, None
+        images = support[..., -self.names.centre.shape[-1] :] - self.names.centre
+        return by_examples, blur * self.names.inputs(self.params, images) @ self.names.weights.mT
+
     @property
     def _width(self) -> int:
         return sum(self.space.views.widths)
-
-
-def choose_sharpness(params: Params, logits: Array, members: Array) -> Array:
-    """Temperature scaling (Guo et al., 2017) on held-out logits (…, S, N), with a prior at 1.
-
-    So few examples leave g as it was trained, and many set it right at sizes that it never saw.
-    """
-    xp = array_namespace(logits)
-    log_weight, log_patience, offset = params["g_votes"]
-    counts = xp.sum(members, axis=-2, keepdims=True)
-    classmates = xp.vecdot(members, counts) - 1  # (…, S)
-    # An example of a small class says less: held out, it leaves its class much changed.
-    votes = classmates / (classmates + 1 + xp.exp(log_patience))
-    votes = votes * xp.exp(log_weight) / (1 + xp.sum(votes, axis=-1, keepdims=True) / _MOST_VOTES)
-    logits = xp.where(counts > 0, logits, -1e4)  # no example can speak for a class without any
-
-    grid = xp.asarray(_LOG_SHARPNESSES, dtype=logits.dtype, device=device(logits))
-    fits = [
-        xp.vecdot(votes, xp.vecdot(members, log_softmax(xp.exp(step + offset) * logits)))
-        for step in _LOG_SHARPNESSES
-    ]
-    posterior = softmax(xp.stack(fits, axis=-1) - (grid / _SHARPNESS_STD) ** 2 / 2)
-    return xp.exp(posterior @ grid)[..., None, None]

@@ -20,6 +20,7 @@ from samovar_model.heads.space import class_shares
 # SigLIP's usual figures, which bring the learned numbers near 0.
 _SHARPNESS = 100  # logits for each unit of cosine
 _MATCH = 0.08  # an image's cosine to a name that fits it
+_CONTRAST = 0.025  # the standard deviation of its cosines to a task's names
 _SPREAD = 0.12  # the variance of a task's names
 
 
@@ -28,8 +29,9 @@ def initial_name_params() -> dict[str, NDArray[np.float64]]:
         "name_centring": np.array([0.6, -0.3, -0.6]),
         "name_testing": np.array([0.2, 0.3]),
         "name_trust": np.array([0.0, 1.9, 0.5, 0.5]),
-        "name_weight": np.array([-1.2, 0.6, 0.1, -0.2, 0.6, 0.3, 0]),
-        "name_alone": np.array([-0.4, 0, 0]),
+        "name_weight": np.array([-0.9, 0.6, 0.1, -0.3, 0.7, 0.3, 0.2]),
+        "name_alone": np.array([0.0, 0.3, 0.1]),
+        "name_length": np.array([0, 0, 0.5, -0.4]),
         "name_bias": np.array([1.0, 0, 0, 0, 0]),
         "name_discount": np.array([-0.1, -0.3, -0.3]),
     }
@@ -38,6 +40,7 @@ def initial_name_params() -> dict[str, NDArray[np.float64]]:
 @dataclass(frozen=True, eq=False)
 class Names:
     weights: Array  # (…, N, T), the names' part of the classifier
+    names: Array  # (…, N, T), as they were read
     centre: Array  # (…, 1, T), of the task's images. Without it some names win on any image
     agreement: Array  # (…, 1, 1), how much better than chance they classify the examples
     trust: Array  # (…, 1, 1), from 0 to 1
@@ -74,7 +77,20 @@ class Names:
         alone = weigh(params["name_alone"], 1, spread, 4 / n_way - 0.8)
         weights = _SHARPNESS * xp.exp(xp.where(unshown < 1, beside_examples, alone))
         weights = xp.where(counts > 0, trust * weights, weights)  # untested, it is all there is
-        return cls(weights.mT * directions, centre, agreement, trust, unshown)
+        return cls(weights.mT * directions, names, centre, agreement, trust, unshown)
+
+    def inputs(self, params: Params, images: Array) -> Array:
+        """Centred images (…, Q, T), made longer where the names tell them apart.
+
+        An image that every name fits about as well is one whose differences the model cannot read.
+        """
+        xp = array_namespace(images)
+        matches = (images + self.centre) @ self.names.mT  # (…, Q, N)
+        mean = xp.mean(matches, axis=-1, keepdims=True)
+        variance = xp.mean((matches - mean) ** 2, axis=-1, keepdims=True)
+        clues = xp.log(variance / _CONTRAST**2 + 0.002) / 2, 30 * (mean - _MATCH / 2)
+        alone = [self.unshown * clue for clue in clues]
+        return images * xp.exp(weigh(params["name_length"], *clues, *alone))
 
     def discount(self, params: Params) -> Array:
         """The log of what the examples still count for, since true names repeat some of it."""

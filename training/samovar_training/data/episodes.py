@@ -133,7 +133,7 @@ def _enlarge(
     if _happens(0.5, random):
         deep = {"n_way": max(2, settings.n_way // 4), "n_shot": _LARGER * settings.n_shot}
         return settings.model_copy(update=deep), domain
-    wide = {"n_way": _LARGER * settings.n_way, "n_shot": min(3, settings.n_shot), "n_query": 2}
+    wide = {"n_way": _LARGER * settings.n_way, "n_shot": min(5, settings.n_shot), "n_query": 2}
     return settings.model_copy(update=wide), range(images.domains[0].start, images.domains[-1].stop)
 
 
