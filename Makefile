@@ -21,8 +21,9 @@ lint: .venv/developing
 	$(BIN)/lint-imports --no-cache
 
 # make bench IMAGES=path/to/photos; without IMAGES it varies the example images.
-bench: .venv/developing
+bench: .venv/benchmarking
 	$(BIN)/python benchmarks/speed.py $(IMAGES)
+	$(BIN)/python benchmarks/tuned.py $(IMAGES)
 	$(BIN)/python benchmarks/detail.py
 
 $(BIN)/pip:
@@ -35,3 +36,7 @@ $(BIN)/pip:
 .venv/developing: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[dev]"
 	touch $@ .venv/serving
+
+.venv/benchmarking: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[bench]"
+	touch $@ .venv/developing .venv/serving

@@ -33,7 +33,10 @@ def main() -> None:
     args = parser.parse_args()
 
     times: dict[tuple[int, int], list[float]] = {size: [] for size in SIZES}
-    with service(args.model, args.database) as (url, _), httpx.Client(timeout=3600) as http:
+    with (
+        service(args.model, database=args.database) as (url, _),
+        httpx.Client(timeout=3600) as http,
+    ):
         routes = {size: f"{url}/classifiers/benchmark-{size[0]}" for size in SIZES}
         for (n_classes, n_examples), route in routes.items():
             support = [

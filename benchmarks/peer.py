@@ -20,18 +20,20 @@ def probe(features, labels):
     return LogisticRegression(C=1000, max_iter=1000, class_weight="balanced").fit(features, labels)
 
 
+def download(repository, revision, *, offline=False):
+    files = ["*.json", "*.safetensors"]
+    return snapshot_download(
+        repository, revision=revision, allow_patterns=files, local_files_only=offline
+    )
+
+
 class Peer:
     """DINOv2-small in float32, with its own image processor."""
 
     repository, revision = "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 
     def __init__(self, *, offline=False):
-        self.folder = snapshot_download(
-            self.repository,
-            revision=self.revision,
-            allow_patterns=["*.json", "*.safetensors"],
-            local_files_only=offline,
-        )
+        self.folder = download(self.repository, self.revision, offline=offline)
         self.processor = AutoImageProcessor.from_pretrained(self.folder)
         self.model = AutoModel.from_pretrained(self.folder).eval()
         self.tower = getattr(self.model, "vision_model", self.model)

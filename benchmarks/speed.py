@@ -8,7 +8,6 @@ Every image that is said to be new has a few random bytes after it, so no cache 
 import argparse
 import base64
 import io
-import os
 import random
 import statistics
 import subprocess
@@ -19,37 +18,17 @@ from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 
-import httpx
 import numpy as np
 import psutil
 from PIL import Image
 
 from peak import share_of_peak
-from peer import Peer, SiglipPeer
+from peer import Peer
 from samovar_datasets import find_images
 from samovar_model.backbones import runtime
-from serving import service, unseen
+from serving import ask, http, medians, service
 
 MODELS = ("fast", "default")
-http = httpx.Client(timeout=600)
-
-
-def medians(rounds, **contenders):
-    """Each contender's median time. They take turns, so that all meet the same machine."""
-    times = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, work in contenders.items():
-            time.sleep(0.05)  # torch's threads spin for a moment after their work
-            started = time.perf_counter()
-            work()
-            times[name].append(time.perf_counter() - started)
-    return {name: statistics.median(values) for name, values in times.items()}
-
-
-def ask(url, support, queries, encode_support=unseen):
-    examples = [{"label": label, "image": encode_support(image)} for label, image in support]
-    body = {"support": examples, "queries": [unseen(image) for image in queries]}
-    http.post(f"{url}/episodes/predict", json=body).raise_for_status()
 
 
 def seen(image):
@@ -123,9 +102,15 @@ class Bench:
     def repeated(self):
         support, query = self.episode(25, 1)
         self.peer.fit(support)
-        ours = {m: partial(ask, url, support, query, seen) for m, url in self.urls.items()}
-        times = medians(21, peer=partial(self.peer.predict, query), **ours)
+        with service("default", "--threads", "1") as (one_core, _):
+            urls = self.urls | {"one_core": one_core}
+            ours = {name: partial(ask, url, support, query, seen) for name, url in urls.items()}
+            medians(1, **ours)
+            time.sleep(1)  # until they count as idle
+            times = medians(41, peer=partial(self.peer.predict, query), **ours)
+        gain = times.pop("one_core") / times["default"]
         against_peer("25 repeated support images and one new query", times)
+        row("That query on every core, `default`", f"**{gain:.2f}×** its speed on one")
 
     def clients(self):
         episodes = [self.episode(5, 5) for _ in range(16)]
@@ -165,15 +150,14 @@ class Bench:
         against_peer("Start to first answer", medians(3, peer=peer, default=ours))
 
     def level(self):
-        os.environ["SAMOVAR_CACHE_MB"] = "2"  # full early on, so that any growth is a leak
         sizes, few = [], self.images[:40]
-        with service("fast") as (url, process):
+        # The cache is full early on, so that any growth is a leak.
+        with service("fast", "--cache-mb", "2") as (url, process):
             for number in range(1, 1001):
                 shape = random.randint(2, 30), random.choice([1, 1, 1, 4]), random.randint(2, 10)
                 ask(url, *self.episode(*shape, images=few), seen)
                 if number % 250 == 0:
                     sizes.append(megabytes(process))
-        del os.environ["SAMOVAR_CACHE_MB"]
         row("Memory after each 250 of 1,000 mixed requests, `fast`, 2 MB cache", ", ".join(sizes))
 
     def peak(self):
@@ -181,12 +165,11 @@ class Bench:
             row(f"`{model}` backbone's share of the matrix-multiply peak", share_of_peak(model))
 
     def best(self):
-        peer, (support, queries) = SiglipPeer(), self.episode(25, 75)
+        support, queries = self.episode(25, 15)
         with service("best") as (url, process):
-            ours = partial(ask, url, support, queries)
-            times = medians(3, peer=lambda: peer.fit(support).predict(queries), best=ours)
-            against_peer("25 support and 75 query images, all new; the peer is SigLIP 2", times)
-            row("Resident memory after that", f"{megabytes(process)}; peak {peak_memory(process)}")
+            ask(url, support, queries)
+            memory = f"{megabytes(process)}; peak {peak_memory(process)}"
+            row("Resident memory after 40 images and 5 names, `best`", memory)
 
             def name(numbers):
                 classes = [{"label": f"part {number}"} for number in numbers]
