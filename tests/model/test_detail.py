@@ -91,6 +91,20 @@ def test_boxed_examples_find_the_object_in_a_whole_query(predictor):
     assert all(peaks_in(a.evidence, box) for a, (_, box) in zip(answers, drawn, strict=True))
 
 
+def test_a_query_with_two_objects_is_in_doubt_whatever_the_other_queries(predictor):
+    support = [Example(mark, *carton(seed, mark)) for mark in MARKS for seed in range(2)]
+    (first, _), (second, box) = carton(100, "flammable"), carton(100, "recycle")
+    picture, other = (Image.open(io.BytesIO(image)) for image in (first, second))
+    file = io.BytesIO()
+    picture.paste(other.crop([side * other.width for side in box]), (700, 700))
+    picture.save(file, "JPEG", quality=90)
+    one, both = predictor.classify(support, [first, file.getvalue()]).predictions
+    (alone,) = predictor.classify(support, [file.getvalue()]).predictions
+    assert alone.probabilities == pytest.approx(both.probabilities, abs=1e-5)
+    assert one.probabilities["flammable"] > 0.95
+    assert min(both.probabilities["flammable"], both.probabilities["recycle"]) > 0.05
+
+
 def test_a_boxed_query_is_classified_by_its_box(predictor):
     support = [Example(mark, *carton(seed, mark)) for mark in MARKS for seed in range(2)]
     answers = predictor.classify(support, [Query(*carton(101, mark)) for mark in MARKS])

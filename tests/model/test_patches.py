@@ -59,6 +59,15 @@ def test_the_search_finds_each_layers_nearest_patch(backbone):
     np.testing.assert_allclose(found.ravel(), expected, atol=1e-6)
 
 
+def test_a_scratch_looks_more_like_a_flaw_than_anything_on_a_good_part(backbone):
+    (good, _), (scratched, box) = plate(0), plate(0, "scratch")
+    without, with_it = (
+        backbone.flaw_likeness(backbone.patches(Image.open(io.BytesIO(image))))
+        for image in (good, scratched)
+    )
+    assert with_it[maps.inside(box, with_it.shape)].max() > 1.5 * without.max()
+
+
 def test_a_full_bank_keeps_the_rare_patches(backbone):
     common, rare = random_grid(0), random_grid(1)
     bank = Bank.of([common], [0])
@@ -83,6 +92,12 @@ def test_peaks_are_boxed_in_turn_and_only_within_the_box():
     (first, _), (second, lowered) = maps.peaks(heights, (0, 0, 0.9, 1), 3)
     assert (first, second) == ((0.1, 0.1, 0.3, 0.3), (0.5, 0.7, 0.55, 0.8))
     assert lowered.argmax() == 7 * 20 + 10
+
+
+def test_only_the_outer_cells_are_near_the_edge():
+    edge = maps.near_edge((7, 10))
+    np.testing.assert_allclose(3 * edge[3], [3, 2, 1, 0, 0, 0, 0, 1, 2, 3], atol=1e-6)
+    np.testing.assert_allclose(3 * edge[:, 4], [3, 2, 1, 0, 1, 2, 3], atol=1e-6)
 
 
 def test_the_tolerance_passes_most_new_good_parts():

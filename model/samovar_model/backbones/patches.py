@@ -38,6 +38,7 @@ _SEARCHED_AT_ONCE = 1024
 _KEPT_ZOOM = 3  # the kept picture has up to this many times the resolution that is scanned
 _KEPT_BYTES = 640_000
 _MARGIN = 1.15  # a closer look's sides, over its box's
+_SURROUNDINGS = 2.5  # the kept picture's sides, likewise
 
 
 class Scan(NamedTuple):
@@ -47,7 +48,7 @@ class Scan(NamedTuple):
     whole: Floats  # the features of the whole image
     patches: Patches  # (K, R, C, D), of the whole image
     box: NDArray[np.float64]  # (4,)
-    kept: NDArray[np.uint8]  # a JPEG file of the box and its margin
+    kept: NDArray[np.uint8]  # a JPEG file of the box's surroundings
 
     @classmethod
     def of(cls, embedding: Embedding) -> Self:
@@ -57,6 +58,10 @@ class Scan(NamedTuple):
     def region(self) -> Box:
         left, top, right, bottom = self.box.tolist()
         return left, top, right, bottom
+
+    @property
+    def surroundings(self) -> Box:
+        return _grown(self.region, _SURROUNDINGS)
 
     @property
     def is_boxed(self) -> bool:
@@ -75,6 +80,7 @@ def features_only(features: Iterable[Floats]) -> list[Embedding]:
 class PatchBackbone(Backbone):
     spec: "Dinov2Patches"
     search: Session
+    flaw: Floats  # (D,), see `flaw_likeness`
 
     cache_mb: ClassVar[int] = 256
     keeps_patches: ClassVar[bool] = True
@@ -99,9 +105,8 @@ class PatchBackbone(Backbone):
             whole = kept = decode(data, min_side=side, max_pixels=max_pixels)
         else:
             whole = decode(data, min_side=self.image_size, max_pixels=max_pixels)
-            kept = decode(
-                data, min_side=side, max_pixels=max_pixels, box=_with_margin(box or WHOLE)
-            )
+            surroundings = _grown(box or WHOLE, _SURROUNDINGS)
+            kept = decode(data, min_side=side, max_pixels=max_pixels, box=surroundings)
         box_array = np.array(box or WHOLE, np.float64)
         return _record(pixels=self._to_grid(whole), box=box_array, kept=_compressed(kept, side**2))
 
@@ -121,12 +126,12 @@ class PatchBackbone(Backbone):
         return self._read(self._to_grid(picture))[1]
 
     def look(self, scan: Scan, box: Box) -> Floats:
-        """The features of a part of the image, which lies within the scan's own box."""
+        """The features of a part of the image, which lies within the scan's surroundings."""
         return scan.features if scan.is_boxed and box == scan.region else self._look(scan, box)
 
     def _look(self, scan: Scan, box: Box) -> Floats:
-        picture, extent = scan.picture(), np.reshape(_with_margin(scan.region), (2, 2))
-        corners = (np.reshape(_with_margin(box), (2, 2)) - extent[0]) / (extent[1] - extent[0])
+        picture, extent = scan.picture(), np.reshape(scan.surroundings, (2, 2))
+        corners = (np.reshape(_grown(box, _MARGIN), (2, 2)) - extent[0]) / (extent[1] - extent[0])
         left, top, right, bottom = (corners.clip(0, 1) * picture.size).ravel().tolist()
         size = self.spec.look_size, self.spec.look_size
         part = picture.resize(size, Image.Resampling.BICUBIC, (left, top, right, bottom))
@@ -141,6 +146,10 @@ class PatchBackbone(Backbone):
             for block in blocks
         ]
         return np.asarray(np.max(best, axis=0) / LENGTH**2, np.float32)
+
+    def flaw_likeness(self, grid: Patches) -> Floats:
+        """A map (R, C): about 0 on an ordinary patch, and 1 on a plain crack or pit."""
+        return np.asarray(grid[-1] @ self.flaw / LENGTH).clip(min=0)
 
     def _to_grid(self, picture: Image.Image) -> NDArray[np.uint8]:
         """Resize to as many patches as a square of `image_size` has, keeping the shape."""
@@ -161,7 +170,8 @@ class PatchBackbone(Backbone):
 class Dinov2Patches(Dinov2):
     """DINOv2, giving the patches of some layers beside the views.
 
-    `METRICS_FILE` holds a matrix for each layer, by which its patches are multiplied.
+    `METRICS_FILE` holds `metrics`, a matrix for each layer by which its patches are multiplied,
+    and `flaw`, the direction in which a crack or a pit moves a patch of the last of them.
     """
 
     kind: Literal["dinov2-patches"] = "dinov2-patches"  # type: ignore[assignment]
@@ -194,6 +204,7 @@ class Dinov2Patches(Dinov2):
             fingerprint,
             self,
             runtime.open_session(search, runtime.CPU),
+            hub.Weights(metrics)["flaw"],
             own_graph=graph,
         )
 
@@ -221,9 +232,9 @@ def _build_search() -> bytes:
     return bytes(search_graph().SerializeToString())
 
 
-def _with_margin(box: Box) -> Box:
+def _grown(box: Box, factor: float) -> Box:
     left, top, right, bottom = box
-    across, down = (right - left) * (_MARGIN - 1) / 2, (bottom - top) * (_MARGIN - 1) / 2
+    across, down = (right - left) * (factor - 1) / 2, (bottom - top) * (factor - 1) / 2
     return max(left - across, 0), max(top - down, 0), min(right + across, 1), min(bottom + down, 1)
 
 

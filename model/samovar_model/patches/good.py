@@ -14,16 +14,29 @@ from samovar_model.heads.base import Floats
 from samovar_model.images.geometry import WHOLE, Box
 from samovar_model.patches.bank import Bank
 from samovar_model.patches.base import Workers
-from samovar_model.patches.maps import highest
+from samovar_model.patches.maps import highest, near_edge
 
 _BANK_IMAGES = 32  # the bank holds at most as many patches as these have
 _AT_ONCE = 4
 _PROBED, _CLEARLY_NEARER = 10, 1.15  # see `_angles_vary`
+_FLAW_WEIGHT = 0.5  # a plain crack or pit counts as this much stranger
+_EDGE_WEIGHT = 0.15  # a patch at the edge counts as this much less strange
 _LONE_EXAMPLE = 1.3  # another part strays this much more than a turned copy does
 
 # How scores spread among good parts before any are seen, and how many examples that is worth.
 _USUAL_SPREAD, _USUAL_SPREAD_WEIGHT = 0.15, 8
 _SPREADS_ALLOWED = 1.5
+
+
+def strangeness(backbone: PatchBackbone, bank: Bank, grid: Patches) -> Floats:
+    """A map (R, C) of distances from the good patches, weighted by how much they should matter.
+
+    Good parts differ in more ways than a few examples show: seldom by a crack or a pit, and often
+    at the picture's edge, where the framing cuts things off.
+    """
+    flaws = 1 + _FLAW_WEIGHT * backbone.flaw_likeness(grid)
+    edges = 1 - _EDGE_WEIGHT * near_edge(grid.shape[1:3])
+    return bank.distances(backbone, grid) * flaws * edges
 
 
 def score(distances: Floats, box: Box = WHOLE) -> float:
@@ -63,8 +76,10 @@ def learn(workers: Workers, scans: Sequence[Scan]) -> tuple[Bank, dict[int, Floa
     bank = Bank.of([*grids, *(grid for _, grid in copies)], owners)
     if len(scans) == 1:  # its turned copies stand in for other examples
         turned = Bank.of([grid for _, grid in copies], owners[1:])
-        return bank, {0: _LONE_EXAMPLE * turned.distances(backbone, grids[0])}
-    maps = workers.map(lambda n: bank.without(n).distances(backbone, grids[n]), range(len(grids)))
+        return bank, {0: _LONE_EXAMPLE * strangeness(backbone, turned, grids[0])}
+    maps = workers.map(
+        lambda n: strangeness(backbone, bank.without(n), grids[n]), range(len(grids))
+    )
     return bank, dict(enumerate(maps))
 
 
@@ -78,7 +93,7 @@ def _thinned(workers: Workers, scans: Sequence[Scan]) -> tuple[Bank, dict[int, F
     bank = Bank.of([scan.patches for scan in scans[:_AT_ONCE]], range(_AT_ONCE))
     for start in range(_AT_ONCE, len(scans), _AT_ONCE):
         grids = [scan.patches for scan in scans[start : start + _AT_ONCE]]
-        maps = workers.map(partial(bank.distances, workers.backbone), grids)
+        maps = workers.map(partial(strangeness, workers.backbone, bank), grids)
         for owner, (grid, distances) in enumerate(zip(grids, maps, strict=True), start):
             bank, held_out[owner] = bank.joined(grid, owner, distances, most=most), distances
     return bank, dict(list(held_out.items())[-_BANK_IMAGES // 2 :])

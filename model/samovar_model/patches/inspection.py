@@ -17,7 +17,7 @@ from samovar_model.patches import maps
 from samovar_model.patches.bank import Bank
 from samovar_model.patches.base import FitHead, PatchFit, Workers
 from samovar_model.patches.finder import Background, Finder, mark
-from samovar_model.patches.good import Tolerance, learn, score
+from samovar_model.patches.good import Tolerance, learn, score, strangeness
 from samovar_model.patches.odds import DefectLogits, posterior
 from samovar_model.results import Evidence, Options
 
@@ -26,14 +26,14 @@ _RESEMBLANCE = 0.4  # a patch just like the known defects counts as this much st
 
 @dataclass(frozen=True, eq=False)
 class Inspection:
-    """One image, with each patch's distance from the good ones."""
+    """One image, with each patch's `strangeness`."""
 
     scan: Scan
     distances: Floats  # (R, C)
 
     @classmethod
     def of(cls, workers: Workers, bank: Bank, scan: Scan) -> Self:
-        return cls(scan, bank.distances(workers.backbone, scan.patches))
+        return cls(scan, strangeness(workers.backbone, bank, scan.patches))
 
     @property
     def score(self) -> float:

@@ -8,6 +8,7 @@ from samovar_model.images.geometry import Box
 from samovar_model.results import Evidence
 
 _PEAK_SHARE = 0.01  # of an image's patches, by which it is judged
+_EDGE_CELLS = 3
 
 
 def coverage(box: Box, shape: tuple[int, ...]) -> Floats:
@@ -23,6 +24,12 @@ def coverage(box: Box, shape: tuple[int, ...]) -> Floats:
 def inside(box: Box, shape: tuple[int, ...]) -> NDArray[np.bool]:
     """The cells that count as the box's: at least one."""
     return coverage(box, shape) >= 0.5
+
+
+def near_edge(shape: tuple[int, ...]) -> Floats:
+    """1 on the outermost cells, falling to 0 over the next few."""
+    down, across = (np.minimum(np.arange(n), np.arange(n)[::-1]) for n in shape)
+    return (1 - np.minimum.outer(down, across) / _EDGE_CELLS).clip(min=0).astype(np.float32)
 
 
 def highest(values: Floats, box: Box) -> NDArray[np.bool]:
