@@ -53,7 +53,10 @@ Classes = Annotated[
 ClassesFile = Annotated[
     Path | None,
     typer.Option(
-        "--classes", metavar="FILE.txt", help="One --class on each line.", rich_help_panel=_NAMES
+        "--classes-file",
+        metavar="FILE.txt",
+        help="One --class on each line.",
+        rich_help_panel=_NAMES,
     ),
 ]
 UseNames = Annotated[
@@ -164,7 +167,7 @@ def _lines(file: Path) -> list[str]:
     try:
         lines = [line for line in file.read_text("utf-8-sig").splitlines() if line.strip()]
     except UnicodeDecodeError as error:
-        raise typer.BadParameter(expected, param_hint="--classes") from error
+        raise typer.BadParameter(expected, param_hint="--classes-file") from error
     if not lines or file.suffix.lower() not in (".txt", ".names", "") or "\0" in lines[0]:
-        raise typer.BadParameter(expected, param_hint="--classes")
+        raise typer.BadParameter(expected, param_hint="--classes-file")
     return lines

@@ -50,7 +50,10 @@ class Reference(NamedTuple):
 
 
 class Classifier:
-    """Made by `Predictor.fit`. It is immutable, so threads may share it, and it pickles."""
+    """Made by `Predictor.fit`. It is immutable, so threads may share it, and it pickles.
+
+    `examples` and `nbytes` serve Samovar's own packages, and may change.
+    """
 
     def __init__(
         self,
@@ -139,7 +142,8 @@ class Classifier:
 
         def embed(given: list[AnyQuery]) -> Iterator[Query | InputError]:
             asked = as_queries(given)
-            for query, outcome in zip(asked, self._model.embedder.embed(asked), strict=True):
+            outcomes = self._model.embedder.embed(asked, options.get("cancelled"))
+            for query, outcome in zip(asked, outcomes, strict=True):
                 yield outcome if isinstance(outcome, InputError) else Query(outcome, id=query.id)
 
         def classify(readable: list[Query]) -> list[Prediction]:

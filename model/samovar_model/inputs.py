@@ -43,10 +43,14 @@ Box: TypeAlias = Annotated[
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """All that a model computes from one image without knowing the task."""
+    """All that a model computes from one image without knowing the task.
+
+    It stands in for that image and its box. Its members are Samovar's own, and may change.
+    """
 
     digest: bytes  # see `digest_of`
     values: NDArray[Any]  # features (D,), or whatever else the backbone needs later
+    made_by: str | None = None  # the backbone's fingerprint; a store keeps that by itself
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()

@@ -49,6 +49,7 @@ class Model:
             self.n_features = self.try_one_image()
         except InferenceError as error:
             raise ModelError(f"The model in {folder} does not run. {error}") from error
+        self.embedder.close()  # with no thread running, a new model survives a fork
         self.bundle.check_params(self.n_features)
 
         # What the model is, on whichever machine it runs.

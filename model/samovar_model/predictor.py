@@ -40,7 +40,8 @@ Classes: TypeAlias = Mapping[str, str | None] | Iterable[str]  # labels, with an
 class Predictor:
     """A loaded model. It keeps no request's state, and any number of threads may call it.
 
-    A call that is given an event as `cancelled` raises `CancelledError` soon after it is set.
+    A call that is given an event as `cancelled` raises a `SamovarError` soon after it is set.
+    `fit`'s `key`, `fitted`, `check` and `stats` serve Samovar's own packages, and may change.
     """
 
     def __init__(
@@ -91,8 +92,8 @@ class Predictor:
         """Make a classifier of examples, each a (label, bytes) pair or an `Example`.
 
         For a model that reads text, `classes` describes classes, or names those with no examples.
-        Fits are cached by their content or, if it is given, by `key`, when `support` is only read
-        on a miss.
+        Fits are cached by their content or, if it is given, by `key`, which then has to cover
+        every other argument, and `support` is only read on a miss.
         """
         descriptions = _described(classes)
 

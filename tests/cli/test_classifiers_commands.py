@@ -104,7 +104,7 @@ def test_history(classifiers, paint):
 
     classifiers("restore", "parts", 1, "--if-revision=2")
     assert classifiers("remove", "parts", 1, 3, "--if-revision=3").err == "parts is at revision 5\n"
-    classifiers("erase", "parts", "--before=2")
+    classifiers("erase-history", "parts", "--before=2")
 
     history = cells(classifiers("revisions", "parts"))
     assert [(row[0], row[3]) for row in history] == [("5", "2"), ("4", "3"), ("3", "4"), ("2", "5")]

@@ -276,7 +276,7 @@ def test_a_bad_support_set_is_one_line(classify, support, message):
         (["--threshold=red"], "LABEL=P"),
         (["--threshold=red=20"], "--threshold"),
         (["--class==red"], "has no label"),
-        (["--classes=support/red/1.png"], ".txt file"),
+        (["--classes-file=support/red/1.png"], ".txt file"),
         (["--overlays=support/red"], "inside support"),
         (["--model=quick"], "quick"),
         (["--url=localhost"], "not a URL"),

@@ -149,7 +149,7 @@ def test_names_in_the_manual_and_in_a_saved_classifier(samovar, serve):
         assert (answer.label, answer.nearest) == ("cactus", None)
 
         Path("classes.txt").write_text("A=a cactus\r\n\r\nB = a cup\r\n", encoding="utf-8-sig")
-        samovar("classifiers", "add", "named", "--classes=classes.txt", "--url", url)
+        samovar("classifiers", "add", "named", "--classes-file=classes.txt", "--url", url)
         client.classifier("named").add({"B": cup})
         client.classifier("named").export_zip("named.zip")
         saved = client.classifier("named").classify(cactus)

@@ -1,5 +1,6 @@
 """`samovar sort`, on real folders."""
 
+import errno
 import os
 import shutil
 import sqlite3
@@ -122,6 +123,41 @@ def test_a_sorted_folder_inside_the_pile_is_not_sorted_again(sort):
 @pytest.mark.parametrize("into", [".", "pile", "support/out"])
 def test_folders_that_would_mix_are_refused(sort, into):
     assert "--into" in sort(into=into, status=2).err
+
+
+def test_a_pile_among_the_examples_is_refused(sort):
+    Path("pile").rename("support/pile")
+    assert "inside it" in sort(places=("support", "support/pile"), status=2).err
+
+
+def test_a_guess_that_is_edited_in_place_teaches_nothing(sort, picture):
+    sort()
+    Path("out/blue/b.png").write_bytes(edited := picture("blue", 77))
+    assert "Learning" not in sort().out
+    assert set(files()) == SORTED and files()["blue/b.png"] == edited
+
+
+def test_files_move_between_two_mounts_of_one_disk(sort, monkeypatch):
+    def rename(source, target):
+        if "pile" in source.parts:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        source.replace(target)
+
+    monkeypatch.setattr(Path, "rename", rename)
+    sort("--move")
+    assert (set(files()), files("pile")) == (SORTED, {})
+
+
+def test_a_file_that_cannot_leave_the_pile_does_not_stop_the_rest(sort, monkeypatch):
+    def unlink(path, real=Path.unlink, **options):
+        if path.name == "a.png":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        real(path, **options)
+
+    sort()
+    monkeypatch.setattr(Path, "unlink", unlink)
+    assert "Permission denied" in sort("--move", status=1).err
+    assert set(files("pile")) == {"a.png", "2024/a.png"}
 
 
 def test_files_in_the_way_and_bad_files_are_left_alone(sort):

@@ -71,7 +71,7 @@ def test_what_is_assumed_is_said_and_recorded(imported, tmp_path):
         ("(float[B, 3] a, float[B, 3] b) => (float[B, 3] x) { x = Add(a, b) }", "'a', 'b'"),
         (
             "(float[B, 3, 4, 4] a) => (float[B, D] x, float[B, D] y) { x = Flatten(a) y = Neg(x) }",
-            "--output",
+            "--output-name",
         ),
         (
             "(float[B, 3, H, W] a) => (float[B, 5] x) <int64[2] s = {1, 5}> { x = Reshape(a, s) }",

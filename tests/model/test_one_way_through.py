@@ -17,6 +17,19 @@ from samovar_model.bundle import Bundle, save_bundle
 from samovar_model.errors import CancelledError
 
 COLOURS = ("red", "green", "blue")
+EMBEDS_AFTER_A_FORK = """
+import multiprocessing, sys
+from pathlib import Path
+from samovar_model import Predictor
+
+predictor = Predictor("fast", threads=2)
+
+def embed(file):
+    return predictor.embed([Path(file).read_bytes()]).shape
+
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply_async(embed, [sys.argv[1]]).get(timeout=60))
+"""
 
 
 @pytest.fixture
@@ -40,6 +53,20 @@ def test_every_way_in_gives_the_same_answer(tiny_predictor, support, picture):
     *examples, embedded = tiny_predictor.embed_each([*(image for _, image in support), query])
     pairs = zip([label for label, _ in support], examples, strict=True)
     assert tiny_predictor.classify(pairs, [embedded], seed=4) == expected
+
+
+def test_another_models_embedding_is_refused(tiny_predictor, support, picture):
+    with Predictor("fast") as other:
+        foreign = other.embed_each([picture("red")])
+    with pytest.raises(InputError) as caught:
+        tiny_predictor.classify(support, foreign)
+    assert (caught.value.code, caught.value.index) == ("other_model", 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_new_predictor_works_after_a_fork(example_queries):
+    command = [sys.executable, "-c", EMBEDS_AFTER_A_FORK, example_queries[0]]
+    assert subprocess.check_output(command, text=True, timeout=120) == "(1, 2688)\n"
 
 
 def test_answers_and_warnings_name_files_and_ids(tiny_predictor, picture):

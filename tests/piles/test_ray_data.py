@@ -11,6 +11,9 @@ import pyarrow.parquet
 import pytest
 from pyarrow.fs import FileSystem, copy_files
 
+from samovar_model import InputError
+from samovar_model.piles.distributed import _list_folder
+
 pytest.importorskip("ray")
 
 DRIVER = """
@@ -129,3 +132,13 @@ def test_every_way_gives_the_single_process_answers(
                 None,
             )
             assert dict(row["probabilities"]) == pytest.approx(answer.probabilities, abs=1e-5)
+
+
+def test_only_paths_that_a_worker_can_open_are_listed(picture, tmp_path):
+    (tmp_path / "good.png").write_bytes(picture("red"))
+    (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(picture("red"))
+    notes = []
+    assert _list_folder(tmp_path, notes.append) == [str(tmp_path / "good.png")]
+    assert len(notes) == 1 and "not UTF-8" in notes[0]
+    with pytest.raises(InputError, match="not a folder"):
+        _list_folder(tmp_path / "good.png", notes.append)

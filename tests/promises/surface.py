@@ -26,6 +26,13 @@ HANDLES = [  # users are given these, and never build them
     "samovar_model.Classifier",
     "samovar_model.Embedding",
 ]
+INTERNAL = [  # as their classes' docstrings say
+    "samovar_model.Embedding.to_bytes",
+    "samovar_model.Predictor.check",
+    "samovar_model.Predictor.fit(key)",
+    "samovar_model.Predictor.fitted",
+    "samovar_model.Predictor.stats",
+]
 
 
 def parameters(function):
@@ -46,6 +53,10 @@ def members(name, thing):
     if inspect.isclass(thing) and issubclass(thing, BaseModel):
         yield name, {}
         yield from ((f"{name}.{field}", {}) for field in thing.model_fields)
+        schema = thing.model_json_schema(ref_template="#/components/schemas/{model}")
+        document = {"components": {"schemas": schema.get("$defs", {})}}
+        nested = (path for path, _ in fields(schema, document) if path.count("/") > 1)
+        yield from ((name + path.replace("/", "."), {}) for path in nested)
         return
     yield name, parameters(thing) if callable(thing) and name not in HANDLES else {}
     if inspect.isclass(thing):
@@ -60,7 +71,9 @@ def members(name, thing):
 def python_names():
     listed = [f"{p}.{name}" for p in PACKAGES for name in importlib.import_module(p).__all__]
     for name in listed + ALSO_PUBLIC:
-        yield from members(name, pkgutil.resolve_name(name))
+        for member, takes in members(name, pkgutil.resolve_name(name)):
+            if member not in INTERNAL:
+                yield member, {p: takes[p] for p in takes if f"{member}({p})" not in INTERNAL}
 
 
 def commands(command, name="samovar"):
@@ -69,7 +82,11 @@ def commands(command, name="samovar"):
     yield (
         name,
         {f"argument {n}": {"place": n, "required": p.required} for n, p in enumerate(arguments)}
-        | {flag: {"place": None, "required": p.required} for p in flags for flag in p.opts},
+        | {
+            flag: {"place": None, "required": p.required}
+            for p in flags
+            for flag in p.opts + p.secondary_opts
+        },
     )
     for word, subcommand in getattr(command, "commands", {}).items():
         yield from commands(subcommand, f"{name} {word}")

@@ -201,7 +201,7 @@ def remove(
     if_revision: Guard = None,
     url: Url = options.URL,
 ) -> None:
-    """Take out examples. Earlier revisions hold them until you `erase` those."""
+    """Take out examples. Earlier revisions hold them until `erase-history`."""
     with _classifier(url, name) as classifier:
         for example_id in example_ids:
             revision = classifier.remove(example_id, if_revision=if_revision)
@@ -278,7 +278,7 @@ def restore(
 
 
 @app.command(rich_help_panel="History")
-def erase(
+def erase_history(
     name: Name,
     before: Annotated[
         int | None, typer.Option(min=1, help="The first to keep.", show_default="the latest")

@@ -25,7 +25,7 @@ def import_(
         _Channels, typer.Option(metavar="R G B", help="Taken from values that run from 0 to 1.")
     ] = None,
     std: Annotated[_Channels, typer.Option(metavar="R G B", help="Then divides them.")] = None,
-    output: Annotated[
+    output_name: Annotated[
         str | None, typer.Option(help="The ONNX file's output that holds the features.")
     ] = None,
 ) -> None:
@@ -36,7 +36,7 @@ def import_(
         raise typer.BadParameter("must be above 0", param_hint="--std")
     given = Preprocessing(image_size, mean, std)
     if (file := Path(source)).is_file():
-        import_backbone(file, out, given, name=file.stem, output=output, note=warn)
+        import_backbone(file, out, given, name=file.stem, output=output_name, note=warn)
     elif not source.startswith("timm/"):
         raise typer.BadParameter(f"{source} is neither a file nor timm/NAME")
     elif not find_spec("timm"):

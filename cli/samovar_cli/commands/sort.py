@@ -71,6 +71,8 @@ def sort(
         )
     if parquet and not (find_spec("ray") and find_spec("pyarrow")):
         raise SystemExit('Error: --parquet needs the ray extra: pip install ".[ray]"')
+    if support and _within(Path(pile), support) and not (into and _same(support, into)):
+        raise typer.BadParameter("it cannot be SUPPORT, or be inside it", param_hint="PILE")
     if into:
         _check_apart(support, Path(pile), into)
 

@@ -30,7 +30,7 @@ TIMEOUT = httpx.Timeout(600, connect=5)  # thousands of new support images take 
 
 @dataclass(frozen=True, repr=False)
 class Prepared:
-    """A support set that `SamovarClient.prepare` has read and shrunk."""
+    """A support set that `SamovarClient.prepare` has read and shrunk. Its fields may change."""
 
     examples: list[Upload]
     empty: list[str]

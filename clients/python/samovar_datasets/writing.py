@@ -40,11 +40,11 @@ class SafeNames:
 @contextmanager
 def write_whole(file: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the old one's place only once it is complete."""
-    if file.exists() and not file.is_file():  # a pipe, or /dev/stdout
+    target = file.resolve()
+    if file.exists() and not _is_replaceable(target):
         with file.open("wb") as stream:
             yield stream
         return
-    target = file.resolve()
     partial = target.with_name(f".{uuid4().hex}.partial")
     try:
         with partial.open("xb") as stream:
@@ -55,6 +55,11 @@ def write_whole(file: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         partial.replace(target)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from error
+        raise OSError(error.errno, error.strerror or str(error), str(file)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _is_replaceable(file: Path) -> bool:
+    """A pipe is not, nor a file that is mounted by itself or lies in a read-only folder."""
+    return file.is_file() and not os.path.ismount(file) and os.access(file.parent, os.W_OK)

@@ -64,9 +64,10 @@ class Backbone:
 
     def on_threads(self, threads: int) -> Self:
         """A twin that spreads one image over several cores, where that changes no answer."""
-        if threads == 1 or self.own_graph is None or self.provider != runtime.CPU.name:
+        graph = self.own_graph  # gone, if the cache folder has been emptied since the start
+        if threads == 1 or not (graph and graph.exists()) or self.provider != runtime.CPU.name:
             return self
-        return replace(self, session=runtime.open_session(self.own_graph, runtime.CPU, threads))
+        return replace(self, session=runtime.open_session(graph, runtime.CPU, threads))
 
     def embedding_bytes(self, n_features: int) -> int:
         """The most that `embed` gives for one image."""

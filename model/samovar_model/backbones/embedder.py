@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -63,7 +63,6 @@ class Embedder:
         self.backbone = backbone
         self.threads = threads or runtime.usable_cores()
         self._max_pixels = max_pixels
-        self._spread = backbone.on_threads(min(self.threads, _MOST_THREADS_AN_IMAGE))
         self._batcher = (
             Batcher(partial(self._watch, backbone.embed)) if backbone.wants_batches else None
         )
@@ -162,7 +161,10 @@ class Embedder:
     def _submit(self, data: bytes | Embedding, box: Box | None) -> Future[Outcome]:
         if isinstance(data, Embedding):
             self._count(waiting=-1)
-            return _done(data)
+            if data.made_by in (None, self.backbone.fingerprint):
+                return _done(data)
+            message = "This embedding was made by another model, or in another precision."
+            return _done(InputError(message, code="other_model"))
         digest = digest_of(data, box)
         with self._lock:
             self._stats.waiting -= 1  # in one step with taking flight, or `_is_idle` could miss it
@@ -182,8 +184,8 @@ class Embedder:
                 started = time.perf_counter()
                 pixels = self.backbone.prepare(data, box, self._max_pixels)
                 decode_seconds = time.perf_counter() - started
-            values = self._forward(pixels)
-            embedding = Embedding(digest, values.copy())  # a view would pin the runtime's buffer
+            values = self._forward(pixels).copy()  # a view would pin the runtime's buffer
+            embedding = Embedding(digest, values, self.backbone.fingerprint)
             with self._lock:
                 self._stats.decode_seconds += decode_seconds
                 if _size(embedding) <= self._cache.maxsize:
@@ -201,6 +203,11 @@ class Embedder:
         backbone = self._spread if self._is_idle() else self.backbone
         values: NDArray[Any] = self._watch(backbone.embed, pixels[None])[0]
         return values
+
+    @cached_property
+    def _spread(self) -> Backbone:
+        """Opened late, since it holds the weights a second time and bulk work never needs it."""
+        return self.backbone.on_threads(min(self.threads, _MOST_THREADS_AN_IMAGE))
 
     def _is_idle(self) -> bool:
         """Whether the image in hand is the only one, and none has lately had company."""
@@ -238,9 +245,9 @@ class Embedder:
             self._stats.waiting += waiting
 
 
-def _done(embedding: Embedding) -> Future[Outcome]:
+def _done(outcome: Outcome) -> Future[Outcome]:
     future: Future[Outcome] = Future()
-    future.set_result(embedding)
+    future.set_result(outcome)
     return future
 
 

@@ -121,10 +121,10 @@ def _give_features(
     outputs = [put for put in graph.output if name in (None, put.name.removeprefix("source/"))]
     vectors = [put for put in outputs if len(_shape(put)) == 2]
     if len(vectors or outputs) != 1:
-        raise InputError(f"choose the features with --output, among {_names(graph.output)}")
+        raise InputError(f"choose the features with --output-name, among {_names(graph.output)}")
     (chosen,) = vectors or outputs
     if len(graph.output) > 1 and not name:
-        note(f"the features are the output {_names([chosen])}; --output changes that")
+        note(f"the features are the output {_names([chosen])}; --output-name changes that")
     if any(node.op_type == "Softmax" and chosen.name in node.output for node in graph.node):
         note("the output is a classifier's probabilities; the layer before makes better features")
     graph.node.append(helper.make_node("Cast", [chosen.name], ["cast"], to=TensorProto.FLOAT))

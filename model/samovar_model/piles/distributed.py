@@ -128,11 +128,7 @@ def _list(filesystem: "FileSystem", prefix: str, note: Callable[[str], None]) ->
     from pyarrow.fs import FileSelector
 
     if filesystem.type_name == "local":
-        found = Queries([prefix])
-        paths = [item.file for item in found]
-        for text in found.notes:
-            note(text)
-        return paths
+        return _list_folder(Path(prefix), note)
     files = [
         info.path
         for info in filesystem.get_file_info(FileSelector(prefix, recursive=True))
@@ -141,4 +137,18 @@ def _list(filesystem: "FileSystem", prefix: str, note: Callable[[str], None]) ->
     paths = sorted(filter(is_image, files))
     if len(paths) < len(files):
         note(f"passed over {len(files) - len(paths):,} objects that are not named as images")
+    return paths
+
+
+def _list_folder(folder: Path, note: Callable[[str], None]) -> list[str]:
+    if not folder.is_dir():
+        raise InputError(f"{folder} is not a folder")
+    found, paths = Queries([folder]), []
+    for item in found:
+        if item.file == str(item.path):
+            paths.append(item.file)
+        else:
+            note(f"passed over {item.file}, whose name Parquet cannot hold: it is not UTF-8")
+    for text in found.notes:
+        note(text)
     return paths

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import repeat
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from samovar_model.predictor import Predictor
 
 # Use is recorded apart from the values, since SQLite rewrites a whole row to change any of it.
 _TABLES = """
-PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, value BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS uses (key BLOB PRIMARY KEY, time REAL NOT NULL) WITHOUT ROWID;
@@ -39,6 +38,8 @@ class FeatureStore:
             self._file = user_cache_path("samovar", ensure_exists=True) / "embeddings-v1.db"
         with self._explained():
             self._database = sqlite3.connect(self._file, timeout=60)
+            with suppress(sqlite3.OperationalError):  # another run is making the same change
+                self._database.execute("PRAGMA journal_mode = WAL")
             self._database.executescript(_TABLES)
 
     def embed(

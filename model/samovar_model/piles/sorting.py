@@ -2,6 +2,7 @@
 
 A file that is still where sorting put it is sorting's: it is never an example, and each run sorts
 it again. Any other image in a class's folder is the user's: it is an example, and is never moved.
+A file that was edited where sorting put it is neither: its class is still only a guess.
 """
 
 import errno
@@ -104,9 +105,13 @@ class SortedFolder:
         moved = defaultdict(list)
         for place, digest in found.items():
             moved[digest].append(place)
+        placed = {entry.digest for entry in (*self._ours, *missing)}
         for entry in missing:
             if moved[entry.digest]:
                 self._sorted[entry.name, entry.digest] = moved[entry.digest].pop()
+            elif entry.place in found and found[entry.place] not in placed:  # edited where it lay
+                self._sorted[entry.name, entry.digest] = entry.place
+                del found[entry.place]
 
         self._folders = self._ledger.folders()  # by label
         made = {as_text(_folder_of(place)) for place in found} - {UNSURE, UNKNOWN}
@@ -126,7 +131,10 @@ class SortedFolder:
             if not (place := self._sorted.get((entry.name, entry.digest))):
                 yield item, entry
             elif mode == "move" and not self._dry_run:
-                self._finish_move(item.path, self._root / place)
+                try:
+                    self._finish_move(item.path, self._root / place)
+                except OSError as error:
+                    yield Placement(item.file, InputError(f"cannot move it: {error.strerror}"))
         yield from ((self._item(entry.place), entry) for entry in self._ours)
 
     def _finish_move(self, source: Path, placed: Path) -> None:

@@ -12,15 +12,12 @@ Mode: TypeAlias = Literal["copy", "link", "move"]
 def transfer(source: Path, target: Path, mode: Mode, scratch: Path) -> None:
     """`scratch` is a file that may be overwritten, on the target's disk."""
     target.parent.mkdir(exist_ok=True)
-    same_disk = source.stat().st_dev == target.parent.stat().st_dev
     if mode == "link":
         try:
             target.hardlink_to(source.resolve())  # which outlives the pile
         except OSError:  # another disk, or one without hard links
             target.symlink_to(source.resolve())
-    elif mode == "move" and same_disk and not source.is_symlink():
-        rename(source, target)
-    else:
+    elif mode == "copy" or source.is_symlink() or not _renamed(source, target):
         scratch.unlink(missing_ok=True)
         shutil.copy2(source, scratch)
         if mode == "move":
@@ -35,6 +32,17 @@ def rename(source: Path, target: Path) -> None:
     if os.path.lexists(target):
         raise FileExistsError(errno.EEXIST, "another program has just taken this name", target)
     source.rename(target)
+
+
+def _renamed(source: Path, target: Path) -> bool:
+    """Not across mounts, which only trying reveals: two mounts of one disk look the same."""
+    try:
+        rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        return False
+    return True
 
 
 def _flush(file: Path) -> None:
