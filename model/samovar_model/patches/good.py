@@ -19,7 +19,8 @@ from samovar_model.patches.maps import highest, near_edge
 _BANK_IMAGES = 32  # the bank holds at most as many patches as these have
 _AT_ONCE = 4
 _PROBED, _CLEARLY_NEARER = 10, 1.15  # see `_angles_vary`
-_FLAW_WEIGHT = 0.5  # a plain crack or pit counts as this much stranger
+_JUDGED_SHARE = 0.005  # of an image's patches, by which it is scored
+_FLAW_WEIGHT = 0.8  # a plain crack or pit counts as this much stranger
 _EDGE_WEIGHT = 0.15  # a patch at the edge counts as this much less strange
 _LONE_EXAMPLE = 1.3  # another part strays this much more than a turned copy does
 
@@ -41,7 +42,7 @@ def strangeness(backbone: PatchBackbone, bank: Bank, grid: Patches) -> Floats:
 
 def score(distances: Floats, box: Box = WHOLE) -> float:
     """How strange an image is: the logarithm of the mean distance of its strangest patches."""
-    return math.log(distances[highest(distances, box)].mean())
+    return math.log(distances[highest(distances, box, _JUDGED_SHARE)].mean())
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ from samovar_model.patches.odds import DefectLogits, posterior
 from samovar_model.results import Evidence, Options
 
 _RESEMBLANCE = 0.4  # a patch just like the known defects counts as this much stranger
+_MARKED_SHARE = 0.01  # of a defective example's patches, which stand for its defect
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,8 @@ class Inspection:
         return Inspection(self.scan, self.distances * (1 + _RESEMBLANCE * resemblance))
 
     def mark(self) -> Floats:
-        return mark(self.scan.patches, maps.highest(self.distances, self.scan.region))
+        strangest = maps.highest(self.distances, self.scan.region, _MARKED_SHARE)
+        return mark(self.scan.patches, strangest)
 
     def peak(self, tolerance: Tolerance) -> Box:
         return maps.peak_box(tolerance.heights(self.distances), self.scan.region)

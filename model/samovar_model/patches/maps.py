@@ -7,7 +7,6 @@ from samovar_model.heads.base import Floats
 from samovar_model.images.geometry import Box
 from samovar_model.results import Evidence
 
-_PEAK_SHARE = 0.01  # of an image's patches, by which it is judged
 _EDGE_CELLS = 3
 
 
@@ -32,10 +31,10 @@ def near_edge(shape: tuple[int, ...]) -> Floats:
     return (1 - np.minimum.outer(down, across) / _EDGE_CELLS).clip(min=0).astype(np.float32)
 
 
-def highest(values: Floats, box: Box) -> NDArray[np.bool]:
-    """The box's highest few cells."""
+def highest(values: Floats, box: Box, share: float) -> NDArray[np.bool]:
+    """The box's highest cells, as many as this share of the whole map."""
     within = np.where(inside(box, values.shape), values, -np.inf)
-    least = np.sort(within, axis=None)[-max(1, round(_PEAK_SHARE * values.size))]
+    least = np.sort(within, axis=None)[-max(1, round(share * values.size))]
     return np.asarray((within >= least) & np.isfinite(within))
 
 
