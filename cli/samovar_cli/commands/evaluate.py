@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 import typer
 
 from samovar_cli import options
-from samovar_cli.output.terminal import progress, warn
+from samovar_cli.output.terminal import printable, progress, warn
 from samovar_datasets import write_whole
 
 if TYPE_CHECKING:
@@ -142,6 +142,8 @@ def evaluate(
         print(json.dumps(result.model_dump(), indent=2))
     else:
         print_evaluation(result)
+        if report:
+            print(f"\nWrote {printable(str(report))}")
 
 
 def _require(condition: object, message: str, flag: str) -> None:
