@@ -47,6 +47,7 @@ def visit(browser, picture):
         page.add_init_script(REPORT_VIOLATIONS)
         page.on("console", watch)
         page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("filechooser", lambda _: None)  # listening only from a click on can miss it
         page.goto(url)
         return Playground(page, picture)
 

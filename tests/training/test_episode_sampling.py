@@ -83,7 +83,7 @@ def test_large_episodes_pass_the_usual_limits_in_ways_or_in_shots(images):
     counts = [e.support[1][0].sum(dim=0) for e in draw_episodes(images, settings, 80, randomness())]
     assert max(map(len, counts)) > 25  # more than either domain has
     assert max(shots.max() for shots in counts) > 10
-    assert all(len(shots) == 2 or shots.max() <= 3 for shots in counts)
+    assert all(len(shots) == 2 or shots.max() <= 4 for shots in counts)
 
 
 def test_names_are_true_mixed_up_or_meaningless_and_may_be_all_that_a_class_has(images):

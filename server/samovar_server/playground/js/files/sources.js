@@ -7,12 +7,14 @@ import { isClutter } from "./folders.js";
 const listed = (files) =>
   [...files].map((file) => ({ path: file.webkitRelativePath || file.name, file }));
 
+let input; // held here, since a browser may collect an input that is not in the page
+
 /** Open the system's picker. `attributes` are the file input's, such as `webkitdirectory`. */
 export function pick(receive, attributes = { multiple: "" }) {
   const accept = "image/*,.heic,.heif,.tif,.tiff,.pbm,.pgm,.ppm,.pnm";
-  const input = element("input", { type: "file", accept });
+  input = element("input", { type: "file", accept });
   for (const [name, value] of Object.entries(attributes)) input.setAttribute(name, value);
-  input.onchange = () => receive(listed(input.files));
+  input.onchange = ({ target }) => receive(listed(target.files));
   input.click();
 }
 
