@@ -30,7 +30,7 @@ Split = Annotated[
 ]
 Model = Annotated[
     str | None,
-    typer.Option(help="default, fast, accurate, best, detail, or a bundle's folder."),
+    typer.Option(help="default, fast, accurate, best, cascade, detail, or a folder."),
 ]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
 DISK_CACHE_MB = 4096

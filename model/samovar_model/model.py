@@ -2,7 +2,7 @@
 
 import os
 import threading
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 from samovar_model.backbones import Device, Embedder
 from samovar_model.backbones.base import fingerprint_of
 from samovar_model.backbones.runtime import Arithmetic
+from samovar_model.backbones.staged import Staged
 from samovar_model.bundle import HEAD_FILE, SHIPPED, Bundle
 from samovar_model.errors import InferenceError, InputError, ModelError
 from samovar_model.heads import Floats
+from samovar_model.inference.cascade import fit_cascade
 from samovar_model.inference.fit import Fit, SupportSet
 from samovar_model.inference.whole_images import WholeImageFit
 from samovar_model.inputs import Embedding
@@ -51,11 +53,14 @@ class Model:
             raise ModelError(f"The model in {folder} does not run. {error}") from error
         self.embedder.close()  # with no thread running, a new model survives a fork
         self.bundle.check_params(self.n_features)
+        spec = manifest.backbone
+        self._first = Bundle.load(spec.first) if isinstance(spec, Staged) else None
 
         # What the model is, on whichever machine it runs.
         self.identity = fingerprint_of(
             manifest.model_dump_json(include={"image_size", "backbone", "head"}),
-            [self.bundle.checksums[name] for name in (HEAD_FILE, *manifest.backbone.files)],
+            [self.bundle.checksums[name] for name in (HEAD_FILE, *spec.files)],
+            *([self._first.checksums[HEAD_FILE]] if self._first else []),
         )
         self.info = ModelInfo(
             name=manifest.name,
@@ -95,7 +100,11 @@ class Model:
     def fit(self, support: SupportSet, cancelled: threading.Event | None) -> Fit:
         head, params = self.bundle.manifest.head, self.bundle.params
         fit = fit_patches if self.embedder.backbone.keeps_patches else WholeImageFit.of
-        return fit(head, params, self.embedder, support, cancelled)
+        thorough = fit(head, params, self.embedder, support, cancelled)
+        if not (first := self._first):
+            return thorough
+        quick = partial(fit, first.manifest.head, first.params, self.embedder, cancelled=cancelled)
+        return fit_cascade(quick, thorough, support)
 
     def describe(self, images: list[Embedding], cancelled: threading.Event | None) -> Floats:
         """Unit vectors (B, D) whose cosine says how alike two images are, in any task."""

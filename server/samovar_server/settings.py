@@ -39,7 +39,7 @@ class Settings(Limits):
     host: str = _setting("127.0.0.1", "The address to listen on; 0.0.0.0 for every address.")
     port: int = _setting(8000, "The port to listen on.", ge=0, le=65535)
     root_path: str = _setting("", "The prefix that a proxy in front strips, such as /samovar.")
-    model: str = _setting("default", "default, fast, accurate, best, detail, or a bundle's folder.")
+    model: str = _setting("default", "default, fast, accurate, best, cascade, detail, or a folder.")
     device: str = _setting("auto", "cpu, cuda, cuda:N, or auto, which takes CUDA if it loads.")
     precision: Literal["auto", "float32", "int8"] = _setting("auto", "The backbone's arithmetic.")
     threads: int | None = _setting(None, "Inference threads; by default, the CPU quota.", ge=1)

@@ -79,3 +79,9 @@ def test_the_schedules_are_tadams():
     assert rates == pytest.approx([0.1, 0.01, 0.001, 0.0001])
     chances = [auxiliary_chance(step, 30_000) for step in (0, 1499, 1500, 29_999)]
     assert chances == pytest.approx([0.9, 0.9, 0.81, 0.9**20])
+
+
+@pytest.mark.parametrize("model", ["detail", "cascade"])
+def test_a_model_that_looks_twice_cannot_be_adapted(model):
+    with pytest.raises(InputError, match="depends on the task"):
+        load_recipe("adapt", [f"start_from={model}"])

@@ -17,7 +17,7 @@ from pydantic import (
     model_validator,
 )
 
-from samovar_model.backbones import AnyBackbone, BackboneSpec, OnnxFile
+from samovar_model.backbones import AnyBackbone, BackboneSpec
 from samovar_model.bundle import Bundle
 from samovar_model.errors import InputError
 from samovar_model.heads import AnyHead, SpaceHead
@@ -201,8 +201,11 @@ def _parse_override(override: str) -> Any:
 def _starting_point(fields: Mapping[str, Any]) -> dict[str, Any]:
     model = str(fields["start_from"])
     manifest = Bundle.load(model).manifest
-    if manifest.backbone == OnnxFile(task_conditioned=True):
-        raise InputError(f"start_from needs a backbone that can be frozen, and {model} has TEN")
+    if not manifest.backbone.is_one_pass:
+        raise InputError(
+            f"start_from needs a backbone that can be frozen, and the work of {model}'s depends "
+            "on the task, as with TEN"
+        )
     if "backbone" in fields or "head" in fields:
         raise InputError("a recipe with start_from takes its backbone and head from that model")
     return manifest.model_dump(include={"image_size", "backbone", "head"})

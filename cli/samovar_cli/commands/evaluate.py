@@ -47,7 +47,7 @@ def evaluate(
     ] = None,
     model: Annotated[
         list[str] | None,
-        typer.Option(help="default, fast, accurate, best, detail, or a bundle. Repeat to compare."),
+        typer.Option(help="As for `classify`. Repeat it to compare models."),
     ] = None,
     device: options.Device = "auto",
     split: options.Split = None,

@@ -10,10 +10,11 @@ from samovar_model.backbones.patches import Dinov2Patches
 from samovar_model.backbones.pretrained import Dinov2, Joined, Siglip
 from samovar_model.backbones.runtime import Device, usable_cores
 from samovar_model.backbones.specs import BACKBONE_FILE, BackboneSpec, OnnxFile
+from samovar_model.backbones.staged import Staged
 
 # A new family is one entry here.
 AnyBackbone: TypeAlias = Annotated[
-    Dinov2 | Dinov2Patches | Siglip | Joined | OnnxFile, Field(discriminator="kind")
+    Dinov2 | Dinov2Patches | Siglip | Joined | Staged | OnnxFile, Field(discriminator="kind")
 ]
 
 __all__ = [

@@ -124,5 +124,11 @@ class ConditionedBackbone(Backbone):
         return np.concat(run(partial(self._run, pixels=b, task=task, film=film) for b in batches))
 
 
+def record(**arrays: NDArray[Any]) -> NDArray[np.void]:
+    """Arrays of any shapes and types as one, (1,), which an embedding can hold."""
+    fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
+    return np.array([tuple(arrays.values())], fields)
+
+
 def fingerprint_of(*parts: object) -> str:
     return hashlib.sha256(repr((PIPELINE_VERSION, parts)).encode()).hexdigest()[:16]

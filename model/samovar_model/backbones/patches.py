@@ -16,7 +16,7 @@ from PIL import Image
 from pydantic import Field, PositiveInt
 
 from samovar_model.backbones import hub, runtime
-from samovar_model.backbones.base import Backbone, Run, fingerprint_of
+from samovar_model.backbones.base import Backbone, Run, fingerprint_of, record
 from samovar_model.backbones.pretrained import Dinov2
 from samovar_model.backbones.runtime import Arithmetic, Device, Precision, Session
 from samovar_model.backbones.specs import Checksums
@@ -73,7 +73,7 @@ class Scan(NamedTuple):
 
 def features_only(features: Iterable[Floats]) -> list[Embedding]:
     """Embeddings that are only good for `PatchBackbone.finish`."""
-    return [Embedding(b"", _record(features=row)) for row in features]
+    return [Embedding(b"", record(features=row)) for row in features]
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class PatchBackbone(Backbone):
             surroundings = _grown(box or WHOLE, _SURROUNDINGS)
             kept = decode(data, min_side=side, max_pixels=max_pixels, box=surroundings)
         box_array = np.array(box or WHOLE, np.float64)
-        return _record(pixels=self._to_grid(whole), box=box_array, kept=_compressed(kept, side**2))
+        return record(pixels=self._to_grid(whole), box=box_array, kept=_compressed(kept, side**2))
 
     def embed(self, pixels: NDArray[Any]) -> NDArray[Any]:
         whole_pixels, box, kept = pixels.reshape(1)[0]
@@ -116,7 +116,7 @@ class PatchBackbone(Backbone):
         scan = Scan(whole, whole, patches, box, kept)
         if scan.is_boxed:
             scan = scan._replace(features=self._look(scan, scan.region))
-        return _record(**scan._asdict())[None]
+        return record(**scan._asdict())[None]
 
     def finish(self, values: Sequence[NDArray[Any]], task: Floats | None, run: Run) -> Floats:
         return np.concat([value["features"] for value in values])
@@ -180,6 +180,10 @@ class Dinov2Patches(Dinov2):
     look_size: PositiveInt = Field(multiple_of=14)  # a closer look is a square of this side
 
     files: ClassVar[tuple[str, ...]] = (METRICS_FILE,)
+
+    @property
+    def is_one_pass(self) -> bool:
+        return False
 
     def load(
         self,
@@ -249,9 +253,3 @@ def _compressed(picture: Image.Image, most_pixels: int) -> NDArray[np.uint8]:
         if file.tell() <= _KEPT_BYTES:
             return np.frombuffer(file.getvalue(), np.uint8)
         longest = max(picture.size) * 0.95 * math.sqrt(_KEPT_BYTES / file.tell())
-
-
-def _record(**arrays: NDArray[Any]) -> NDArray[np.void]:
-    """Arrays of any shapes and types as one, (1,), which is what an embedding holds."""
-    fields = [(name, array.dtype, array.shape) for name, array in arrays.items()]
-    return np.array([tuple(arrays.values())], fields)

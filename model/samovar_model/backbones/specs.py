@@ -34,6 +34,11 @@ class BackboneSpec(Record, ABC):
     def n_views(self) -> int:
         return 1
 
+    @property
+    def is_one_pass(self) -> bool:
+        """Whether one run of one graph is all that a model does with an image, in any task."""
+        return True
+
     def open(
         self,
         folder: Path,
@@ -81,6 +86,10 @@ class OnnxFile(BackboneSpec):
     task_conditioned: bool
 
     files: ClassVar[tuple[str, ...]] = (BACKBONE_FILE,)
+
+    @property
+    def is_one_pass(self) -> bool:
+        return not self.task_conditioned
 
     def load(
         self,

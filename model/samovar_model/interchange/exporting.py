@@ -26,10 +26,10 @@ _MOST_DRAWN = 2**26  # numbers of noise that the file may hold
 
 
 def to_onnx(model: Model, fit: Fit, labels: list[str], options: Options) -> bytes:
-    if not isinstance(fit, WholeImageFit) or model.embedder.backbone.task_conditioned:
+    if not isinstance(fit, WholeImageFit) or not model.bundle.manifest.backbone.is_one_pass:
         raise InputError(
-            f"The model '{model.info.name}' cannot be exported, since it reads patches or its "
-            "backbone depends on the task (TEN). 'default', 'fast', 'accurate' and 'best' can.",
+            f"The model '{model.info.name}' cannot be exported, since the work of its backbone "
+            "depends on the task. 'default', 'fast', 'accurate' and 'best' can.",
             code="unsupported",
         )
     op, size = Graph(), model.info.image_size
