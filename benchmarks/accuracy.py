@@ -43,7 +43,7 @@ def features(predictor, items):
     paths = [folder / f"{hashlib.sha256(item.read()).hexdigest()}.npy" for item in items]
     missing = [(item, path) for item, path in zip(items, paths, strict=True) if not path.exists()]
     batches = [missing[start : start + 32] for start in range(0, len(missing), 32)]
-    for batch in track(batches, "Embedding", console=console, transient=True):
+    for batch in track(batches, "Embedding", console=console, transient=True, disable=not batches):
         rows = predictor.embed([item.read() for item, _ in batch])
         for (_, path), row in zip(batch, rows, strict=True):
             np.save(unfinished := path.with_suffix(".partial.npy"), row)
