@@ -97,6 +97,17 @@ def test_on_a_phone_answers_come_into_view_and_a_tap_deletes_nothing(phone):
     phone.expect_classes({"cup": 4, "samovar": 5, "teapot": 5})
 
 
+@pytest.mark.parametrize("gesture", ["click", "tap"])
+def test_the_press_that_ends_a_rename_counts_where_its_notice_appears(phone, gesture):
+    card = phone.classes.last
+    card.get_by_label("Class name").fill("a name so long that its notice needs several lines")
+    button = card.get_by_label("Add examples")
+    button.evaluate("node => node.scrollIntoView({ block: 'end' })")
+    with phone.page.expect_file_chooser():
+        getattr(button, gesture)()
+    expect(phone.notice).to_contain_text("Renamed")
+
+
 def test_a_phone_needs_no_sideways_scrolling(phone, picture):
     phone.teach(**{"r" * 200: "red", "blue": "blue"})
     phone.ask({f"{'q' * 200}.png": picture("purple")})

@@ -26,6 +26,21 @@ export function isTyping({ target }) {
   return target.matches("textarea, input[type=text]") && target.value !== target.defaultValue;
 }
 
+// A press outside a field ends its edit, but the redraw could move or cover what was pressed, and
+// so lose the click. The edit therefore waits for the press to end.
+let waiting = null; // a list, while the press lasts
+
+function endPress() {
+  const due = waiting ?? [];
+  waiting = null;
+  for (const finish of due) finish();
+}
+
+addEventListener("mousedown", () => (waiting ??= []), { capture: true });
+for (const type of ["mouseup", "contextmenu", "dragstart", "keydown"]) {
+  addEventListener(type, endPress, { capture: true });
+}
+
 /** Enter, or leaving the field, hands its text to `commit`. Escape puts the old text back. */
 export function editInPlace(field, commit) {
   const finish = () => {
@@ -34,7 +49,7 @@ export function editInPlace(field, commit) {
     field.value = field.defaultValue; // until the document says otherwise
     commit(text);
   };
-  field.onchange = finish;
+  field.onchange = () => (waiting ? waiting.push(finish) : finish());
   field.onkeydown = (event) => {
     if (event.isComposing) return;
     if (event.key === "Escape") field.value = field.defaultValue;

@@ -46,7 +46,6 @@ export function showMasthead() {
   const doc = current();
   const { support = [] } = basisOf(doc);
   const examplesAreRead = support.every(({ picture }) => accepted.has(picture));
-  // It outlasts a rename, which a click may end: the page must not move under that click.
   $("#welcome").hidden = Boolean(doc.saved || doc.queries.length || support.length);
   $("#save").disabled = !examplesAreRead || !(doc.saved || usableClasses(doc).length);
   $("#code").disabled = !examplesAreRead || !state.info || !activeClasses(doc).length;
