@@ -11,8 +11,9 @@ demo: .venv/serving
 serve: .venv/serving
 	$(BIN)/samovar serve
 
+# Reordered, the files with fewest tests would run last, and those are among the slowest.
 test: .venv/developing
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/developing
 	$(BIN)/ruff check .
