@@ -2,6 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+# Modules are compiled when first imported. If that were not kept, each of the many
+# processes that the tests start would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo serve test lint bench
 
